@@ -4,6 +4,6 @@ if(NOT MPI_C_FOUND)
 endif()
 
 collectives_module(collectives_mpi mpi
-  SOURCES link.cpp mpi.cpp private_comm.cpp runtime.cpp
+  SOURCES abi.cpp link.cpp mpi.cpp private_comm.cpp runtime.cpp
   USES collectives MPI::MPI_C ${CMAKE_DL_LIBS})
 target_compile_definitions(collectives_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)

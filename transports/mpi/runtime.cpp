@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <thread>
 
+#include "abi.hpp"
+
 namespace collectives::mpi {
 namespace {
 
@@ -21,24 +23,36 @@ bool is_finalized() {
   return finalized != 0;
 }
 
-/// The application's MPI takes the place of the one that this module was linked to.
-void require_same_family() {
-#ifdef OPEN_MPI
-  constexpr bool kBuiltForOpenMpi = true;
-#else
-  constexpr bool kBuiltForOpenMpi = false;
-#endif
+/// The application's MPI takes the place of the one that this module was linked to. This looks at
+/// the PMPI names, since a profiler may take the place of the others.
+Library find_library() {
   constexpr std::size_t kLongestVersionOfAnyMpi = 1 << 15;
   std::string version(kLongestVersionOfAnyMpi, '\0');
   int length = 0;
   MPI_Get_library_version(version.data(), &length);
-  version.resize(version.find_first_of(std::string_view(",\n\0", 3)));
-  if (version.starts_with("MPICH") && kBuiltForOpenMpi) {
-    refuse("it was built for Open MPI, but the program uses " + version + ".");
-  }
-  if (version.starts_with("Open MPI") && !kBuiltForOpenMpi) {
-    refuse("it was built for another MPI, but the program uses " + version + ".");
-  }
+  version.resize(version.find('\0'));
+
+  void* const in_use = reinterpret_cast<void*>(&PMPI_Get_library_version);
+  Dl_info library{};
+  Dl_info module{};
+  dladdr(in_use, &library);
+  dladdr(reinterpret_cast<void*>(&find_library), &module);
+  // A search from the module's handle sees only the libraries that it was linked to.
+  const std::unique_ptr<void, int (*)(void*)> handle(
+      dlopen(module.dli_fname, RTLD_NOW | RTLD_NOLOAD), dlclose);
+  return {version, library.dli_fname != nullptr ? library.dli_fname : "",
+          handle && dlsym(handle.get(), "PMPI_Get_library_version") == in_use};
+}
+
+void require_same_abi() {
+#if defined(OPEN_MPI)
+  constexpr Abi kBuiltFor = Abi::open_mpi;
+#elif defined(MPICH_VERSION)
+  constexpr Abi kBuiltFor = Abi::mpich;
+#else
+  constexpr Abi kBuiltFor = Abi::other;
+#endif
+  if (const auto conflict = find_abi_conflict(kBuiltFor, find_library())) refuse(*conflict);
 }
 
 /// A process that fails must not wait in MPI_Finalize for peers that wait for it: without that
@@ -81,7 +95,7 @@ Runtime& Runtime::instance() {
 }
 
 Runtime::Runtime() {
-  require_same_family();
+  require_same_abi();
   int initialized = 0;
   MPI_Initialized(&initialized);
   if (initialized == 0) start_mpi();

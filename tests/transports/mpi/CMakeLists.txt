@@ -3,7 +3,8 @@ if(NOT mpirun)
 endif()
 
 collectives_test_program(mpi_test
-  SOURCES application_test.cpp life_test.cpp main.cpp operations_test.cpp spy.cpp
+  SOURCES abi_test.cpp application_test.cpp life_test.cpp main.cpp operations_test.cpp spy.cpp
+          ${PROJECT_SOURCE_DIR}/transports/mpi/abi.cpp
   USES communicator_test_data MPI::MPI_C)
 target_compile_definitions(mpi_test PRIVATE OMPI_SKIP_MPICXX)
 add_dependencies(mpi_test collectives_mpi)
@@ -26,6 +27,12 @@ mpi_job(large 2 vader GigabytesOverMpi.* large)
 
 collectives_command_test(mpi_without_launcher LABELS mpi
   COMMAND mpi_test --gtest_brief=1 --gtest_filter=LifeOfMpi.NeedsALauncher)
+collectives_command_test(mpi_abi LABELS mpi COMMAND mpi_test --gtest_brief=1 --gtest_filter=MpiAbi.*)
+find_library(MPICH_LIBRARY libmpich.so.12)
+if(MPICH_LIBRARY)
+  collectives_command_test(mpi_foreign LABELS mpi ENVIRONMENT LD_PRELOAD=${MPICH_LIBRARY}
+    COMMAND mpi_test --gtest_brief=1 --gtest_filter=LifeOfMpi.IsRefusedIfItIsMpich)
+endif()
 collectives_command_test(mpi_failing_rank LABELS mpi
   COMMAND sh -c "\"$@\" && exit 1 || test $? = 7" sh ${mpirun} --mca btl vader,self -n 2
           $<TARGET_FILE:mpi_test> --gtest_filter=LifeOfMpi.IsNotEndedByARankThatFails)

@@ -32,6 +32,12 @@ TEST(LifeOfMpi, NeedsALauncher) {
   EXPECT_FALSE(mpi_has_started());
 }
 
+// It is preloaded, and so takes the module's calls as a program's own MPI would.
+TEST(LifeOfMpi, IsRefusedIfItIsMpich) {
+  expect_error(error_of([] { Communicator::create({}, on("mpi")); }), ErrorCode::unsupported, {},
+               {"the ABI of Open MPI", "uses MPICH Version", "libmpich.so"});
+}
+
 // Open MPI aborts a process that calls it after MPI_Finalize.
 TEST(LifeOfMpi, MayEndBeforeItsCommunicators) {
   MPI_Init(nullptr, nullptr);
