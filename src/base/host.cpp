@@ -9,7 +9,10 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+
+#include "base/cpu_quota.hpp"
 
 namespace collectives {
 
@@ -37,6 +40,12 @@ std::vector<int> allowed_cpus() {
     if (!known || CPU_ISSET(cpu, &set)) cpus.push_back(cpu);
   }
   return cpus;
+}
+
+double usable_cores() {
+  auto cores = static_cast<double>(allowed_cpus().size());
+  for (const CpuQuota& quota : cpu_quotas()) cores = std::min(cores, quota.cores());
+  return cores;
 }
 
 std::string local_domain() {

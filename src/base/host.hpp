@@ -14,4 +14,7 @@ std::string kernel_id();
 /// The processors that the calling thread may run on.
 std::vector<int> allowed_cpus();
 
+/// Their number, or the tightest CPU quota if that is less.
+double usable_cores();
+
 }  // namespace collectives

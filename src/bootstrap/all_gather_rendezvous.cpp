@@ -123,7 +123,7 @@ RendezvousResult meet_by_all_gather(const AllGather& all_gather, const Settings&
   const net::Digest link = link_neighbours(keys, shares, info.id);
 
   const bool one_host = std::ranges::count(shares, mine.domain, &KeyShare::domain) == info.size;
-  net::Listeners listeners = net::open_listeners({one_host, settings.network_interface});
+  net::Listeners listeners = net::open_listeners({one_host, choose_interface(settings, one_host)});
   info.contact = std::move(listeners.contact);
 
   RendezvousResult met = exchange_infos(all_gather, info, keys, link);

@@ -47,7 +47,8 @@ Announcement ask_launcher(const Settings& settings, Instant deadline) {
   Announcement announcement;
   const auto announce = [&] {
     announcement.secret = net::random_name() + net::random_name();
-    announcement.reservation = net::reserve_port(settings.network_interface, announcement.contact);
+    announcement.reservation =
+        net::reserve_port(choose_interface(settings, false), announcement.contact);
     return text_of(announcement);
   };
   const auto broadcast =

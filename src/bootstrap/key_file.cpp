@@ -66,4 +66,9 @@ std::filesystem::path user_key_file(const Environment& environment) {
   return std::filesystem::path(*home) / ".collectives" / "key";
 }
 
+void use_users_key_file(Settings& settings) {
+  settings.key_file = user_key_file(process_environment);
+  settings.secret = read_key_file(settings.key_file) + settings.job_name;
+}
+
 }  // namespace collectives::bootstrap

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "bootstrap/environment.hpp"
+#include "bootstrap/settings.hpp"
 
 namespace collectives::bootstrap {
 
@@ -16,5 +17,8 @@ std::optional<std::string> read_existing_key_file(const std::filesystem::path& p
 
 /// ~/.collectives/key
 std::filesystem::path user_key_file(const Environment& environment);
+
+/// Gives `settings` their secret from that file.
+void use_users_key_file(Settings& settings);
 
 }  // namespace collectives::bootstrap

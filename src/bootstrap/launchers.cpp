@@ -53,14 +53,28 @@ LaunchersRendezvous meet_beside_torch(const std::optional<std::string>& host,
   return meet_at(*host, derived_port(number), "torchrun " + name);
 }
 
+/// Kubeflow tells the master's own pod that the master is localhost, and users tell torchrun's
+/// first host the same. The other hosts must reach it all the same.
+std::optional<std::string> find_master(const char* variable, const Environment& environment) {
+  std::optional<std::string> host = environment(variable);
+  const bool may_span_hosts = environment("KUBERNETES_SERVICE_HOST") ||
+                              environment("GROUP_WORLD_SIZE").value_or("1") != "1" ||
+                              environment("PET_NNODES").value_or("1") != "1";
+  if (host && may_span_hosts &&
+      RendezvousAddress{RendezvousAddress::Scheme::tcp, *host}.is_confined_to_host()) {
+    host = kThisHost;
+  }
+  return host;
+}
+
 LaunchersRendezvous span_hosts_by_torchrun(const Environment& environment) {
-  return meet_beside_torch(environment("MASTER_ADDR"), environment("MASTER_PORT"),
+  return meet_beside_torch(find_master("MASTER_ADDR", environment), environment("MASTER_PORT"),
                            environment("TORCHELASTIC_RUN_ID"));
 }
 
 LaunchersRendezvous span_hosts_by_kubeflow(const Environment& environment) {
-  return meet_beside_torch(environment("PET_MASTER_ADDR"), environment("PET_MASTER_PORT"),
-                           environment("PET_RDZV_ID"));
+  return meet_beside_torch(find_master("PET_MASTER_ADDR", environment),
+                           environment("PET_MASTER_PORT"), environment("PET_RDZV_ID"));
 }
 
 LaunchersRendezvous span_hosts_by_pmix(const Environment& environment) {

@@ -21,6 +21,7 @@ control::MemberInfo own_info(int rank, int size, std::vector<control::Offer> off
           .pid = getpid(),
           .kernel = kernel_id(),
           .cpu_mask = std::move(mask),
+          .cpu_quotas = cpu_quotas(),
           .offers = std::move(offers)};
 }
 

@@ -36,21 +36,26 @@ Rendezvous::Rendezvous(net::EventLoop& loop, const Settings& settings, const Log
       log_(log),
       address_(settings.rendezvous),
       secret_(settings.secret),
+      key_file_(settings.key_file),
       key_(secret_),
       claim_thread_(points_, log, [this] { loop_.post([this] { serve_claim(); }); }) {
   if (settings.announced) {
-    points_.push_back(RendezvousPoint::open(*settings.announced, settings.network_interface));
+    points_.push_back(
+        RendezvousPoint::open(*settings.announced, choose_interface(settings, false)));
   }
   for (const RendezvousAddress& address : parse_rendezvous(address_)) {
-    auto point = RendezvousPoint::open(address, settings.network_interface);
-    // Names are resolved now, since a take-over must not wait for that.
-    if (points_.empty() || !point->server().empty()) points_.push_back(std::move(point));
+    points_.push_back(
+        RendezvousPoint::open(address, choose_interface(settings, address.is_confined_to_host())));
+    // The first lookup of a name may take long, and a take-over must not wait for that.
+    if (points_.size() > 1) points_.back()->server();
   }
 }
 
 RendezvousResult Rendezvous::meet(control::MemberInfo info, Milliseconds timeout) {
   const Instant deadline = Clock::now() + timeout;
   RendezvousRequest request{.info = std::move(info), .timeout_ms = timeout.count()};
+  listeners_.clear();
+  absent_ranks_.clear();
   std::optional<Instant> refused_since;
   for (Milliseconds pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
     auto result = attempt(request, deadline);
@@ -76,16 +81,23 @@ std::variant<std::vector<control::MemberInfo>, Rendezvous::Failure> Rendezvous::
   }
   const std::vector<net::Endpoint> endpoints = point.server();
   if (endpoints.empty()) return cannot_meet(point.why_unknown());
+
+  std::optional<net::DialResult> connection;
+  {
+    const net::Dialer dialer(loop_, key_, endpoints, {},
+                             [&](net::DialResult result) { connection = std::move(result); });
+    await_server([&] { return connection.has_value(); }, endpoints, deadline + kServerGrace);
+  }
+  if (!connection) return cannot_meet(endpoints.front().text() + " does not answer");
+  if (connection->status == net::DialResult::Status::denied) {
+    return cannot_meet(explain_denial(connection->reason), true);
+  }
+  if (!connection->socket) return cannot_meet(connection->reason);
+  // Only now, since the address that they offer is the one on the way to the server.
   if (listeners_.empty()) {
     net::Listeners listeners = open_own_listeners();
     listeners_ = std::move(listeners.sockets);
     request.info.contact = std::move(listeners.contact);
-  }
-
-  std::optional<net::DialResult> connection = dial(endpoints, {}, deadline + kServerGrace);
-  if (!connection) return cannot_meet("what listens there does not answer");
-  if (!connection->socket) {
-    return cannot_meet(connection->reason, connection->status == net::DialResult::Status::denied);
   }
 
   reply_.reset();
@@ -96,12 +108,13 @@ std::variant<std::vector<control::MemberInfo>, Rendezvous::Failure> Rendezvous::
   request.remaining_ms = std::chrono::ceil<Milliseconds>(deadline - Clock::now()).count();
   link_->send(wire::encode(request));
   log_.write(LogLevel::debug, "waiting for the other ranks at " + address_);
-  await_reply(deadline + kServerGrace);
+  await_server([this] { return reply_ || link_closed_; }, endpoints, deadline + kServerGrace);
   if (!reply_) return cannot_meet("the process that serves it has ended or stopped");
 
   auto reply = wire::decode<RendezvousReply>(*std::exchange(reply_, {}));
   if (const auto* refusal = reply ? std::get_if<Refusal>(&*reply) : nullptr) {
     const Error error(ErrorCode::bootstrap, refusal->message, refusal->culprits);
+    if (refusal->is_for_absence) absent_ranks_ = refusal->culprits;
     if (!refusal->may_pass) throw Error(error);
     return Failure{error, true};
   }
@@ -135,15 +148,17 @@ void Rendezvous::set_roster(const net::Digest& job, std::shared_ptr<const contro
 
 // The last member of an earlier job may take the claim from this process, having seen its own
 // server leave. Later founders then go elsewhere, so those who wait here must be sent after them.
-void Rendezvous::await_reply(Instant deadline) {
+// And a host that has vanished closes no connection: only its name shows that it has a successor.
+void Rendezvous::await_server(const std::function<bool()>& answered,
+                              const std::vector<net::Endpoint>& endpoints, Instant deadline) {
   RendezvousPoint& point = *points_.front();
-  const auto answered = [this] { return reply_ || link_closed_; };
   while (!loop_.run_until(answered, std::min(Clock::now() + kLongestPause, deadline)) &&
          Clock::now() < deadline) {
     if (server_ && point.was_taken_over()) {
       server_.reset();
       point.release();
     }
+    if (!server_ && point.has_moved_from(endpoints)) return;
   }
 }
 
@@ -169,15 +184,16 @@ Descriptor Rendezvous::call_to_join(Milliseconds timeout, Instant deadline) {
   for (Milliseconds pause = kFirstPause; Clock::now() < deadline;
        pause = std::min(2 * pause, kLongestPause)) {
     std::string reason;
-    bool is_served = false;
+    bool is_served = awaits_names();  // The job may be there, and its names not yet published.
     for (const auto& point : points_) {
       const std::vector<net::Endpoint> endpoints = point->server();
+      if (endpoints.empty() && point->awaits_name()) continue;
       std::optional<net::DialResult> connection =
           dial(endpoints, net::kToJoin, limit_for(endpoints, deadline));
       if (connection && connection->socket) return std::move(connection->socket);
       if (connection && connection->status == net::DialResult::Status::denied) {
         fail(ErrorCode::bootstrap, "admit: cannot join the job at {}: {}.", address_,
-             connection->reason);
+             explain_denial(connection->reason));
       }
       // A partition says nothing of the job on its other side.
       if (!connection || connection->lacks_route) {
@@ -195,7 +211,15 @@ Descriptor Rendezvous::call_to_join(Milliseconds timeout, Instant deadline) {
     }
     loop_.run_until([] { return false; }, std::min(Clock::now() + pause, deadline));
   }
+  if (awaits_names()) {
+    fail(ErrorCode::bootstrap, "admit: cannot join the job at {}: {}.", address_,
+         points_.front()->why_unknown());
+  }
   return {};
+}
+
+bool Rendezvous::awaits_names() {
+  return std::ranges::all_of(points_, &RendezvousPoint::awaits_name);
 }
 
 Descriptor Rendezvous::call_member(const Contact& contact, const net::Purpose& purpose,
@@ -226,6 +250,15 @@ void Rendezvous::leave() {
   link_.reset();
   server_.reset();
   for (const auto& point : points_) point->release();
+}
+
+std::string Rendezvous::explain_denial(const std::string& reason) const {
+  if (key_file_.empty() || reason.find("secret") == std::string::npos) return reason;
+  return format_text(
+      "{}. This process was given no secret, so it has used {}, and hosts or pods that share no "
+      "home directory each make their own. Set COLLECTIVES_SECRET on all, in Kubernetes from a "
+      "Secret",
+      reason, key_file_);
 }
 
 Rendezvous::Failure Rendezvous::cannot_meet(const std::string& reason, bool refused) const {

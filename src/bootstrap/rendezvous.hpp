@@ -28,6 +28,9 @@ class Rendezvous {
   /// Runs the loop until all have met. Throws `bootstrap` if they don't within `timeout`.
   RendezvousResult meet(control::MemberInfo info, Milliseconds timeout);
 
+  /// Those for whom the last meet() has waited in vain, if that is why it threw.
+  [[nodiscard]] const std::vector<MemberId>& absent_ranks() const { return absent_ranks_; }
+
   /// For a newcomer: runs the loop until it is connected to the member that serves the rendezvous.
   /// Returns nothing at the deadline, and throws `bootstrap` once no one has served for `timeout`.
   Descriptor call_to_join(Milliseconds timeout, Instant deadline);
@@ -65,19 +68,24 @@ class Rendezvous {
                                                                   Instant deadline);
   void serve(std::vector<Descriptor> listeners);
   void on_newcomer(Descriptor socket);
-  void await_reply(Instant deadline);
+  void await_server(const std::function<bool()>& answered,
+                    const std::vector<net::Endpoint>& endpoints, Instant deadline);
+  bool awaits_names();
   std::optional<net::DialResult> dial(const std::vector<net::Endpoint>& endpoints,
                                       const net::Purpose& purpose, Instant deadline);
   void serve_claim();
+  [[nodiscard]] std::string explain_denial(const std::string& reason) const;
   [[nodiscard]] Failure cannot_meet(const std::string& reason, bool refused = false) const;
 
   net::EventLoop& loop_;
   const Log& log_;
   std::string address_;
   std::string secret_;
+  std::string key_file_;
   net::Key key_;
   std::vector<std::unique_ptr<RendezvousPoint>> points_;  // Founders meet at the first.
   std::vector<Descriptor> listeners_;
+  std::vector<MemberId> absent_ranks_;
   net::Digest job_{};
   std::shared_ptr<const control::Roster> roster_;  // Null until the job has formed.
   std::vector<Descriptor> early_newcomers_;

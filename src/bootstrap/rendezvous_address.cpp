@@ -1,6 +1,7 @@
 #include "bootstrap/rendezvous_address.hpp"
 
 #include "bootstrap/environment.hpp"
+#include "net/sockets.hpp"
 
 namespace collectives::bootstrap {
 namespace {
@@ -42,6 +43,12 @@ std::vector<RendezvousAddress> parse_hosts(std::string_view text) {
 }
 
 }  // namespace
+
+bool RendezvousAddress::is_confined_to_host() const {
+  if (scheme != Scheme::tcp) return scheme == Scheme::local;
+  const auto numeric = net::Endpoint::numeric(name, 0);
+  return numeric ? numeric->is_loopback() : name == "localhost";
+}
 
 std::vector<RendezvousAddress> parse_rendezvous(std::string_view text) {
   if (take_prefix(text, "tcp://")) return parse_hosts(text);

@@ -9,6 +9,7 @@
 
 #include "base/host.hpp"
 #include "bootstrap/files.hpp"
+#include "bootstrap/name_lookup.hpp"
 #include "net/handshake.hpp"
 
 namespace collectives::bootstrap {
@@ -50,7 +51,9 @@ class LocalPoint final : public RendezvousPoint {
 class TcpPoint final : public RendezvousPoint {
  public:
   TcpPoint(RendezvousAddress address, std::string network_interface)
-      : address_(std::move(address)), interface_(std::move(network_interface)) {}
+      : address_(std::move(address)),
+        interface_(std::move(network_interface)),
+        lookup_(address_.name, address_.port) {}
 
   std::vector<Descriptor> claim() override {
     const std::vector<net::Endpoint> endpoints = server();
@@ -58,23 +61,27 @@ class TcpPoint final : public RendezvousPoint {
     if (own == endpoints.end()) return {};
     // Other hosts may resolve a name to another of this host's addresses than it does itself.
     const bool exact =
-        one_host() || net::Endpoint::numeric(address_.name, 0) ||
-        (!interface_.empty() && own->address() == net::address_of_interface(interface_));
+        address_.name != kThisHost &&
+        (address_.is_confined_to_host() || net::Endpoint::numeric(address_.name, 0) ||
+         (!interface_.empty() && own->address() == net::address_of_interface(interface_)));
     return as_claim(exact ? listen_at(*own) : net::listen_everywhere(address_.port), own->text());
   }
 
-  // The end of the job must not wait for a name to resolve.
-  std::vector<Descriptor> take_over(bool /*leads_job*/) override {
-    return endpoints_.empty() ? std::vector<Descriptor>() : claim();
+  std::vector<net::Endpoint> server() override {
+    if (address_.name == kThisHost) return on_loopback();
+    const std::vector<net::Endpoint>& found = lookup_.endpoints();
+    const bool names_this_host = address_.name == host_name() || address_.name == "localhost";
+    return found.empty() && names_this_host ? on_loopback() : found;
   }
 
-  std::vector<net::Endpoint> server() override {
-    // A scheduler may publish a name only some time after its host has started.
-    if (endpoints_.empty()) endpoints_ = net::Endpoint::resolve(address_.name, address_.port);
-    if (endpoints_.empty() && (address_.name == host_name() || address_.name == "localhost")) {
-      endpoints_ = net::Endpoint::resolve(net::address_of_interface("lo"), address_.port);
-    }
-    return endpoints_;
+  bool awaits_name() override { return server().empty(); }
+
+  bool has_moved_from(const std::vector<net::Endpoint>& earlier) override {
+    const std::vector<net::Endpoint> now = server();
+    const auto remains = [&](const net::Endpoint& endpoint) {
+      return std::ranges::count(now, endpoint.text(), &net::Endpoint::text) != 0;
+    };
+    return std::ranges::none_of(earlier, remains) && std::ranges::none_of(earlier, is_own);
   }
 
   [[nodiscard]] std::string why_unknown() const override {
@@ -82,7 +89,7 @@ class TcpPoint final : public RendezvousPoint {
   }
 
   net::Reachability reachability() override {
-    net::Reachability reachability{one_host(), interface_, {}, address_.port};
+    net::Reachability reachability{address_.is_confined_to_host(), interface_, {}, address_.port};
     for (const net::Endpoint& endpoint : server()) {
       if (!reachability.route) reachability.route = net::route_to(endpoint);
     }
@@ -95,14 +102,13 @@ class TcpPoint final : public RendezvousPoint {
     return any_port && listen_at(*any_port).socket;
   }
 
-  [[nodiscard]] bool one_host() const {
-    const auto numeric = net::Endpoint::numeric(address_.name, 0);
-    return numeric ? numeric->is_loopback() : address_.name == "localhost";
+  [[nodiscard]] std::vector<net::Endpoint> on_loopback() const {
+    return net::Endpoint::resolve(net::address_of_interface("lo"), address_.port);
   }
 
   RendezvousAddress address_;
   std::string interface_;
-  std::vector<net::Endpoint> endpoints_;
+  NameLookup lookup_;
 };
 
 class AnnouncedPoint final : public RendezvousPoint {

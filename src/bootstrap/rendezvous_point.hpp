@@ -43,6 +43,14 @@ class RendezvousPoint {
   /// Where the server may be. None while that is unknown.
   virtual std::vector<net::Endpoint> server() = 0;
 
+  /// Whether the rendezvous has a name that has not resolved so far.
+  [[nodiscard]] virtual bool awaits_name() { return false; }
+
+  /// Whether its name now leads to another host than these earlier results of server().
+  [[nodiscard]] virtual bool has_moved_from(const std::vector<net::Endpoint>& /*earlier*/) {
+    return false;
+  }
+
   /// Why server() may be empty.
   [[nodiscard]] virtual std::string why_unknown() const = 0;
 

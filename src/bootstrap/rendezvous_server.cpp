@@ -176,13 +176,14 @@ void RendezvousServer::fail_for_absence(std::int64_t timeout_ms) {
   const std::vector<MemberId> absent = absent_ranks();
   const std::span named = std::span(absent).first(std::min(absent.size(), kMostNamed));
   end_meeting(Refusal{
-      format_text(
+      .message = format_text(
           "{} {}{} of {} did not reach the rendezvous within {:g} s. Check that every rank was "
           "started, is alive, and has the same rendezvous and secret.",
           absent.size() == 1 ? "rank" : "ranks", joined(named, ", "),
           named.size() < absent.size() ? " and others" : "", largest_size_,
           static_cast<double>(timeout_ms) / 1000),
-      absent});
+      .culprits = absent,
+      .is_for_absence = true});
 }
 
 void RendezvousServer::end_meeting(const RendezvousReply& reply) {

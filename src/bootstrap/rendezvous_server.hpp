@@ -30,9 +30,12 @@ inline constexpr Milliseconds kFailureNoticeTime{2000};
 struct Refusal {
   std::string message;
   std::vector<MemberId> culprits;
-  bool may_pass = false;  ///< The job that is in the way may be about to end.
+  bool may_pass = false;        ///< The job that is in the way may be about to end.
+  bool is_for_absence = false;  ///< The culprits are all the ranks that have not come.
 
-  static auto fields(auto& self) { return std::tie(self.message, self.culprits, self.may_pass); }
+  static auto fields(auto& self) {
+    return std::tie(self.message, self.culprits, self.may_pass, self.is_for_absence);
+  }
 };
 
 /// The server's one reply: every rank's MemberInfo, or why there is no job.

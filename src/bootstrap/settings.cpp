@@ -201,6 +201,8 @@ Settings read_all(const Options& options, const Environment& environment) {
   for (const Variable& variable : std::span(kVariables).subspan(2)) {
     read_variable(variable, nullptr, options, environment, settings);
   }
+  if (settings.network_interface.empty())
+    settings.interface_filter = InterfaceFilter::read(environment);
   settings.launcher_socket = environment(control::launcher::kSocketVariable).value_or("");
 
   const Launcher launcher = detect_launcher(environment).value_or(Launcher{});
@@ -234,6 +236,11 @@ Settings read_all(const Options& options, const Environment& environment) {
 }
 
 }  // namespace
+
+std::string choose_interface(const Settings& settings, bool one_host) {
+  if (one_host || !settings.interface_filter) return settings.network_interface;
+  return settings.interface_filter->choose(net::interface_addresses());
+}
 
 std::span<const Variable> variables() { return kVariables; }
 

@@ -9,6 +9,7 @@
 
 #include "base/fusing.hpp"
 #include "bootstrap/environment.hpp"
+#include "bootstrap/interface_filter.hpp"
 #include "bootstrap/launcher_services.hpp"
 #include "control/state/roster.hpp"
 
@@ -19,8 +20,10 @@ struct Settings {
   int size = 1;
   std::string rendezvous{};
   std::string secret{};                   ///< Empty: a key file is to be used.
+  std::string key_file{};                 ///< The user's, if the secret has come from there.
   std::vector<std::string> transports{};  ///< In order of preference. Empty: auto.
   std::string network_interface{};
+  std::optional<InterfaceFilter> interface_filter{};  ///< Only without a `network_interface`.
   LogLevel log_level = LogLevel::off;
   std::string launcher{};              ///< The one whose variables were used, if any.
   std::string job_name{};              ///< See launchers.hpp. Added to a key file's secret.
@@ -35,6 +38,10 @@ struct Settings {
   int trace_mib = 256;
   std::string metrics_directory{};
 };
+
+/// The only interface to listen on, or nothing. Other libraries' variables have no say in a job
+/// that is confined to `one_host`.
+std::string choose_interface(const Settings& settings, bool one_host);
 
 /// One environment variable, and the option that overrides it.
 struct Variable {

@@ -62,6 +62,9 @@ bool lacks_secret(const bootstrap::Settings& settings) {
 /// The environment of a job whose caller says who is in it.
 std::optional<std::string> how_to_run(const char* name) {
   const std::string_view variable = name;
+  if (variable == bootstrap::kGlooInterfaces || variable == bootstrap::kNcclInterfaces) {
+    return bootstrap::process_environment(name);
+  }
   if (!variable.starts_with("COLLECTIVES_") || variable == "COLLECTIVES_RENDEZVOUS" ||
       variable == "COLLECTIVES_JOIN" || variable == control::launcher::kSocketVariable) {
     return {};
@@ -75,11 +78,7 @@ std::shared_ptr<detail::Group> start_from_environment(const Options& options) {
   return start(options, {}, [&] {
     bootstrap::Settings settings = bootstrap::read_settings(options);
     bootstrap::await_announcement(settings, checked(options).timeout);
-    if (lacks_secret(settings)) {
-      settings.secret =
-          bootstrap::read_key_file(bootstrap::user_key_file(bootstrap::process_environment)) +
-          settings.job_name;
-    }
+    if (lacks_secret(settings)) bootstrap::use_users_key_file(settings);
     return settings;
   });
 }

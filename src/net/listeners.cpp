@@ -43,7 +43,8 @@ void offer_addresses(const Reachability& reachability, const Endpoint& bound, Co
   // A route through loopback says only that the rendezvous is on this host.
   const bool routed = reachability.route && !reachability.route->is_loopback();
   if (routed) contact.addresses = {reachability.route->address()};
-  for (const auto& [interface, endpoint] : interface_addresses()) {
+  for (const InterfaceAddress& entry : interface_addresses()) {
+    const Endpoint& endpoint = entry.endpoint;
     if (endpoint.family() == AF_INET6 && bound.family() != AF_INET6) continue;
     if (!endpoint.is_loopback()) {
       if (!routed) contact.addresses.push_back(endpoint.address());
@@ -100,9 +101,9 @@ Descriptor reserve_port(const std::string& network_interface, Contact& contact) 
 
 std::string address_of_interface(const std::string& name) {
   std::string known;
-  for (const auto& [interface, endpoint] : interface_addresses()) {
-    if (interface == name) return endpoint.address();
-    known += (known.empty() ? "" : ", ") + interface + " (" + endpoint.address() + ")";
+  for (const InterfaceAddress& entry : interface_addresses()) {
+    if (entry.interface == name) return entry.endpoint.address();
+    known += (known.empty() ? "" : ", ") + entry.interface + " (" + entry.endpoint.address() + ")";
   }
   fail(
       ErrorCode::invalid_argument,

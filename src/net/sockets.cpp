@@ -174,11 +174,12 @@ std::vector<InterfaceAddress> interface_addresses() {
   for (; list != nullptr; list = list->ifa_next) {
     const sockaddr* address = list->ifa_addr;
     if (address == nullptr || (list->ifa_flags & IFF_UP) == 0) continue;
+    const bool has_carrier = (list->ifa_flags & IFF_RUNNING) != 0;
     if (address->sa_family == AF_INET) {
-      addresses.push_back({list->ifa_name, Endpoint(address, sizeof(sockaddr_in))});
+      addresses.push_back({list->ifa_name, Endpoint(address, sizeof(sockaddr_in)), has_carrier});
     } else if (address->sa_family == AF_INET6 &&
                !IN6_IS_ADDR_LINKLOCAL(&as_ipv6(address).sin6_addr)) {
-      addresses.push_back({list->ifa_name, Endpoint(address, sizeof(sockaddr_in6))});
+      addresses.push_back({list->ifa_name, Endpoint(address, sizeof(sockaddr_in6)), has_carrier});
     }
   }
   std::ranges::stable_partition(

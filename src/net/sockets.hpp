@@ -67,6 +67,7 @@ std::optional<Endpoint> route_to(const Endpoint& destination);
 struct InterfaceAddress {
   std::string interface;
   Endpoint endpoint;
+  bool has_carrier = true;
 };
 
 /// Of the interfaces that are up, IPv4 first, without link-local ones.

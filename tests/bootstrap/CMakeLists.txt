@@ -1,6 +1,6 @@
 collectives_test(bootstrap
-  SOURCES all_gather_rendezvous_test.cpp inquiry_test.cpp rendezvous_test.cpp secret_test.cpp
-          settings_test.cpp slow_peers_test.cpp
+  SOURCES all_gather_rendezvous_test.cpp inquiry_test.cpp interface_filter_test.cpp
+          rendezvous_test.cpp secret_test.cpp settings_test.cpp slow_peers_test.cpp
   USES collectives_support)
 
 # It has only static assertions, so building it is the test. Debian keeps PMIx under lib/.

@@ -234,6 +234,18 @@ TEST(Settings, TorchrunsOwnPortIsNeverTaken) {
   }
 }
 
+TEST(Settings, AMasterAtLocalhostIsOpenToOtherHostsOnlyWhereThereMayBeSome) {
+  const auto host_with = [](Variables set) {
+    set.insert(
+        {{"RANK", "0"}, {"WORLD_SIZE", "4"}, {"MASTER_ADDR", "localhost"}, {"MASTER_PORT", "1"}});
+    return parse_rendezvous(settings_from(set).rendezvous).at(0).name;
+  };
+  EXPECT_EQ(host_with({}), "localhost");
+  EXPECT_EQ(host_with({{"KUBERNETES_SERVICE_HOST", "a"}}), kThisHost);
+  EXPECT_EQ(host_with({{"GROUP_WORLD_SIZE", "2"}, {"MASTER_ADDR", "127.0.0.1"}}), kThisHost);
+  EXPECT_EQ(host_with({{"GROUP_WORLD_SIZE", "2"}, {"MASTER_ADDR", "node0"}}), "node0");
+}
+
 TEST(Settings, ABadValueIsNamedWithItsVariable) {
   for (const auto& variable :
        std::vector<Variables::value_type>{{"COLLECTIVES_RANK", "one"},

@@ -72,5 +72,19 @@ TEST(Roster, CrowdingFollowsHowRanksAreBound) {
             1.5);
 }
 
+TEST(Roster, AQuotaIsSharedByTheRanksInItsCgroup) {
+  std::vector infos{info_on("a", 0), info_on("a", 1), info_on("a", 2), info_on("a", 3),
+                    info_on("b", 4)};
+  constexpr CpuQuota kPod{.cgroup = 1, .millicores = 2000};
+  infos[0].cpu_quotas = infos[1].cpu_quotas = {kPod, {.cgroup = 2, .millicores = 500}};
+  infos[2].cpu_quotas = {kPod, {.cgroup = 3, .millicores = 1000}};
+  infos[4].cpu_quotas = {kPod};
+  const Roster roster = Roster::of_founders(infos);
+  EXPECT_EQ(roster.ranks_per_core(0), 4);
+  EXPECT_EQ(roster.ranks_per_core(2), 1.5);
+  EXPECT_EQ(roster.ranks_per_core(3), 1);
+  EXPECT_EQ(roster.ranks_per_core(4), 1);
+}
+
 }  // namespace
 }  // namespace collectives::testing

@@ -19,27 +19,34 @@ double ranks_per_cpu(int ranks, const CpuMask& mask) {
 }
 
 /// A launcher may bind each rank to a core of its own, or several to one, or none to any. So look
-/// both at the ranks that have the same mask and at the host as a whole.
+/// both at the ranks that have the same mask and at the host as a whole. A quota is shared by
+/// the ranks in its cgroup.
 std::vector<double> find_crowding(const std::vector<MemberInfo>& infos) {
   struct Host {
     int ranks = 0;
     CpuMask all_cpus;
     std::map<std::string, int> ranks_by_mask;
+    std::map<std::uint64_t, int> ranks_by_cgroup;
   };
   std::map<std::string, Host> hosts;
   for (const MemberInfo& info : infos) {
     Host& host = hosts[info.kernel];
     ++host.ranks;
     ++host.ranks_by_mask[wire::encode(info.cpu_mask)];
+    for (const CpuQuota& quota : info.cpu_quotas) ++host.ranks_by_cgroup[quota.cgroup];
     host.all_cpus.resize(std::max(host.all_cpus.size(), info.cpu_mask.size()));
     for (std::size_t i = 0; i < info.cpu_mask.size(); ++i) host.all_cpus[i] |= info.cpu_mask[i];
   }
   std::vector<double> crowding;
   for (const MemberInfo& info : infos) {
     Host& host = hosts[info.kernel];
-    crowding.push_back(
+    double most =
         std::max({1.0, ranks_per_cpu(host.ranks, host.all_cpus),
-                  ranks_per_cpu(host.ranks_by_mask[wire::encode(info.cpu_mask)], info.cpu_mask)}));
+                  ranks_per_cpu(host.ranks_by_mask[wire::encode(info.cpu_mask)], info.cpu_mask)});
+    for (const CpuQuota& quota : info.cpu_quotas) {
+      most = std::max(most, host.ranks_by_cgroup[quota.cgroup] / std::max(quota.cores(), 0.001));
+    }
+    crowding.push_back(most);
   }
   return crowding;
 }

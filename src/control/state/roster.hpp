@@ -10,6 +10,7 @@
 
 #include "base/collective.hpp"
 #include "base/contact.hpp"
+#include "base/cpu_quota.hpp"
 
 namespace collectives {
 struct Tuning;
@@ -41,6 +42,7 @@ struct MemberInfo {
   std::int32_t pid = 0;
   std::string kernel;
   std::vector<std::uint8_t> cpu_mask;  ///< A bit for each processor that it may run on.
+  std::vector<CpuQuota> cpu_quotas{};
   Contact contact;
   std::vector<Offer> offers;  ///< In order of preference.
   std::uint64_t tuning = 0;   ///< The fingerprint of its tuning; 0 without one.
@@ -54,8 +56,8 @@ struct MemberInfo {
 
   static auto fields(auto& self) {
     return std::tie(self.id, self.size, self.local_rank, self.host, self.pid, self.kernel,
-                    self.cpu_mask, self.contact, self.offers, self.tuning, self.tuning_file,
-                    self.rank);
+                    self.cpu_mask, self.cpu_quotas, self.contact, self.offers, self.tuning,
+                    self.tuning_file, self.rank);
   }
 };
 
@@ -127,7 +129,8 @@ class Roster {
   /// of those that both have in one domain.
   [[nodiscard]] const Offer& offer(MemberId from, MemberId to) const;
 
-  /// How many members compete for each processor that this one may run on; at least 1.
+  /// How many members compete for each processor that this one may run on, or for each core's worth
+  /// of its CPU quota; at least 1.
   [[nodiscard]] double ranks_per_core(MemberId member) const {
     return ranks_per_core_[index_of(member)];
   }

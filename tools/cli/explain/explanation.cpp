@@ -82,7 +82,7 @@ schedule::MachineModel machine_for(const ExplainRequest& request, const schedule
                                    const TransportStatus& transport, const TransportStatus& local) {
   const LinkTraits& link = *transport.traits;
   const LinkTraits& local_link = *local.traits;
-  const double crowding = hosts.most() / static_cast<double>(allowed_cpus().size());
+  const double crowding = hosts.most() / usable_cores();
   schedule::MachineModel machine{
       .size = request.size,
       .link = link,
