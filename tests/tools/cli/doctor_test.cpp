@@ -25,6 +25,32 @@ TEST(Doctor, DescribesTheHost) {
                                    HasSubstr("lo: 127.0.0.1"), ContainsRegex("problems +none")));
 }
 
+TEST(Doctor, SeesARealCpuQuotaAsTheRanksDo) {
+  const Finished result = run(R"(
+    for top in /sys/fs/cgroup/cpu /sys/fs/cgroup; do
+      group=$top/collectives-test-$$
+      [ -e $top/cgroup.procs ] && mkdir $group && break
+    done || exit 77
+    trap 'rmdir $group' EXIT
+    echo 50000 >$group/cpu.cfs_quota_us || echo 50000 >$group/cpu.max || exit 77
+    sh -c 'echo $$ >$0/cgroup.procs || exit 77
+           collectives doctor
+           COLLECTIVES_LOG=info collectives run -n 2 -- collectives-bench barrier -n 1 -w 0' $group)");
+  if (result.status == 77) GTEST_SKIP() << "no cgroup can be made here: " << result.errors;
+  EXPECT_THAT(result.output, ContainsRegex("may use 0.5 .*CPU quota 0.5"));
+  EXPECT_THAT(result.errors, HasSubstr("with 4 ranks to a core"));
+}
+
+TEST(Doctor, ShowsWhatTheVariablesOfGlooAndNcclChoose) {
+  EXPECT_THAT(run("NCCL_SOCKET_IFNAME==lo collectives doctor").output,
+              HasSubstr("NCCL_SOCKET_IFNAME==lo: lo between hosts"));
+  const std::string stale = "GLOO_SOCKET_IFNAME=none0 collectives doctor --local";
+  EXPECT_EQ(run(stale).status, 0);
+  EXPECT_THAT(
+      run("COLLECTIVES_RANK=0 COLLECTIVES_SIZE=2 COLLECTIVES_RENDEZVOUS=file:///a " + stale).output,
+      ContainsRegex("problems +GLOO_SOCKET_IFNAME is \"none0\""));
+}
+
 TEST(Doctor, NoGpuIsExplainedAndIsNoProblem) {
   const Finished result =
       run("CUDA_VISIBLE_DEVICES= COLLECTIVES_TRANSPORT=cuda_ipc,shm collectives doctor");

@@ -7,6 +7,7 @@
 #include "gpu_check.hpp"
 #include "gpus/gpus.hpp"
 #include "host_checks.hpp"
+#include "link_check.hpp"
 #include "reduce/kernels.hpp"
 #include "settings_check.hpp"
 
@@ -30,7 +31,7 @@ std::vector<std::string> describe_transports(const std::vector<TransportStatus>&
 
 }  // namespace
 
-int doctor() {
+int doctor(const DoctorRequest& request) {
   print_entry("version", {std::string(version())});
   print_entry("host", {describe_system()});
   print_entry("cores", {describe_cpus()});
@@ -48,8 +49,15 @@ int doctor() {
   const SettingsCheck settings = check_settings(transports);
   print_entry("launcher", {settings.launcher});
   print_entry("settings", settings.variables);
-  print_entry("problems", settings.problems);
-  return settings.problems.empty() ? 0 : 1;
+  std::vector<std::string> problems = settings.problems;
+  if (settings.across_hosts && problems.empty() && !request.local) {
+    std::fflush(stdout);
+    LinkCheck links = check_links(*settings.across_hosts, request.timeout);
+    print_entry("links", {links.summary});
+    problems = std::move(links.problems);
+  }
+  print_entry("problems", problems);
+  return problems.empty() ? 0 : 1;
 }
 
 }  // namespace collectives::cli

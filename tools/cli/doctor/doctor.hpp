@@ -1,9 +1,17 @@
-// `collectives doctor`: what this host offers, and what the environment asks of the library.
+// `collectives doctor`: what this host offers, what the environment asks of the library, and
+// whether the hosts of a launch can reach each other.
 #pragma once
+
+#include <chrono>
 
 namespace collectives::cli {
 
-/// Prints the report. Returns 1 if a job could not start with these settings, and otherwise 0.
-int doctor();
+struct DoctorRequest {
+  bool local = false;
+  std::chrono::milliseconds timeout{};
+};
+
+/// Prints the report. Returns 1 if it has found a problem, and otherwise 0.
+int doctor(const DoctorRequest& request);
 
 }  // namespace collectives::cli

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -18,6 +19,7 @@
 #include <memory>
 
 #include "../run/process.hpp"
+#include "base/cpu_quota.hpp"
 #include "base/host.hpp"
 #include "logs/number_lists.hpp"
 
@@ -64,9 +66,15 @@ std::string describe_system() {
 
 std::string describe_cpus() {
   const std::vector<int> allowed = allowed_cpus();
-  return fmt::format("{} online; this process may use {} (affinity {})",
-                     sysconf(_SC_NPROCESSORS_ONLN), allowed.size(),
-                     logs::format_ranges(allowed, {.separator = ",", .most_items = SIZE_MAX}));
+  const std::vector<CpuQuota> quotas = cpu_quotas();
+  const std::string quota =
+      quotas.empty() ? ""
+                     : fmt::format("; CPU quota {:g}",
+                                   std::ranges::min(quotas, {}, &CpuQuota::millicores).cores());
+  return fmt::format("{} online; this process may use {:g} (affinity {}{})",
+                     sysconf(_SC_NPROCESSORS_ONLN), usable_cores(),
+                     logs::format_ranges(allowed, {.separator = ",", .most_items = SIZE_MAX}),
+                     quota);
 }
 
 std::string describe_open_file_limit() {

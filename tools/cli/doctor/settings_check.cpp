@@ -8,7 +8,7 @@
 
 #include "algorithms/tuning_file.hpp"
 #include "bootstrap/launchers.hpp"
-#include "bootstrap/settings.hpp"
+#include "bootstrap/rendezvous_address.hpp"
 #include "control/state/launcher_messages.hpp"
 #include "gpus/gpus.hpp"
 
@@ -70,6 +70,22 @@ void check_interface(const std::string& name, SettingsCheck& check) {
   }
 }
 
+/// One that matches nothing is a problem only for a job on several hosts, whose start-up says so.
+std::string describe_filter(const bootstrap::InterfaceFilter& filter) {
+  try {
+    return fmt::format("{}: {} between hosts", filter.text(),
+                       filter.choose(net::interface_addresses()));
+  } catch (const Error&) {
+    return filter.text() + ": no interface of this host";
+  }
+}
+
+bool may_span_hosts(const bootstrap::Settings& settings) {
+  if (settings.size == 1 || settings.join) return false;
+  return bootstrap::is_announced(settings.rendezvous) ||
+         !bootstrap::parse_rendezvous(settings.rendezvous).front().is_confined_to_host();
+}
+
 void check_tuning(const std::string& path, const std::vector<TransportStatus>& transports,
                   SettingsCheck& check) {
   try {
@@ -103,6 +119,12 @@ SettingsCheck check_settings(const std::vector<TransportStatus>& transports) {
                             : fmt::format(": rank {} of {}", settings.rank, settings.size);
       if (settings.size > 1 || settings.join)
         check.launcher += ", meeting at " + settings.rendezvous;
+      if (settings.interface_filter)
+        check.variables.push_back(describe_filter(*settings.interface_filter));
+      if (may_span_hosts(settings)) {
+        bootstrap::choose_interface(settings, false);
+        check.across_hosts = settings;
+      }
     } catch (const Error& error) {
       check.problems.emplace_back(error.what());
     }

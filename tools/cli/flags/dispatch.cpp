@@ -1,8 +1,8 @@
 // The one file that is compiled with CLI11, which takes long.
 #include "dispatch.hpp"
 
-#include "../doctor/doctor.hpp"
 #include "../forward.hpp"
+#include "doctor_command.hpp"
 #include "drain_command.hpp"
 #include "explain_command.hpp"
 #include "plan_command.hpp"
@@ -29,8 +29,7 @@ int dispatch(int argc, char** argv) {
   TimelineCommand timeline_command(app);
   StatusCommand status_command(app);
   DrainCommand drain_command(app);
-  const CLI::App* doctor_command =
-      app.add_subcommand("doctor", "Show what this host offers, and check the settings");
+  DoctorCommand doctor_command(app);
   for (const Forwarded& command : kForwarded) app.add_subcommand(command.name, command.summary);
 
   // CLI11 never sees what follows `--`, so the program gets its arguments exactly as they are.
@@ -53,7 +52,7 @@ int dispatch(int argc, char** argv) {
   if (timeline_command.chosen()) return timeline_command.execute();
   if (status_command.chosen()) return status_command.execute();
   if (drain_command.chosen()) return drain_command.execute();
-  if (doctor_command->parsed()) return doctor();
+  if (doctor_command.chosen()) return doctor_command.execute();
   throw UsageError(
       "name a command: run, explain, simulate, plan, traffic, stragglers, timeline, status, "
       "drain, doctor, tune, sweep, plot or compare. See --help.");
