@@ -54,18 +54,27 @@ need_python_packages() {
 # For the tests of plots.
 need_python_tools() { need_python_packages build/python-tools 'matplotlib==3.10.*'; }
 
-# For the tests of metrics. They are only unpacked, since installing them would start servers.
-need_prometheus() {
-  local folder=build/prometheus
+# need_unpacked FOLDER PACKAGE...: for those whose installation would start servers.
+need_unpacked() {
+  local folder=$1
+  shift
   if [[ -e $folder/unpacked ]] || ! command -v apt-get >/dev/null; then return; fi
   mkdir -p "$folder"
   (
     cd "$folder" || exit
-    download() { apt-get download -qq -o APT::Sandbox::User=root prometheus prometheus-node-exporter; }
-    download 2>/dev/null || { as_root apt-get update -qq && download; }
+    download() { apt-get download -qq -o APT::Sandbox::User=root "$@"; }
+    download "$@" 2>/dev/null || { as_root apt-get update -qq && download "$@"; }
     for package in *.deb; do dpkg-deb --extract "$package" .; done
     touch unpacked
   )
+}
+
+# For the tests of metrics.
+need_prometheus() { need_unpacked build/prometheus prometheus prometheus-node-exporter; }
+
+need_slurm() {
+  need_packages libdbus-1-3 libhwloc15 libjson-c5 liblz4-1 libnuma1 libpam0g libreadline8
+  need_unpacked build/slurm slurmctld slurmd slurm-client slurm-wlm-basic-plugins
 }
 
 # need_torch FOLDER VERSION: with all that builds and tests the Python package. That takes 6 GB.

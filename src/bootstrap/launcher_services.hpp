@@ -21,6 +21,10 @@ std::optional<std::string> environment_with_launcher(const char* name);
 /// One of the two sizes. Throws `bootstrap`.
 int ask_pmix_for_size(const char* key);
 
+/// Has the launcher end all its processes. It may or may not exit with `status`. Throws
+/// `bootstrap`.
+void abort_through_pmix(int status);
+
 /// Names the process that serves PMI_FD, of which MPICH's mpiexec starts one for each job and host.
 /// It says nothing on that descriptor, so it leaves a rank free to end as it likes.
 std::optional<std::string> identify_hydra_proxy();

@@ -244,6 +244,12 @@ LaunchersRendezvous Launcher::rendezvous(int given_size, const Environment& envi
   return span_hosts != nullptr ? span_hosts(environment) : LaunchersRendezvous{};
 }
 
+std::uint16_t port_beside(std::uint16_t port, std::string_view use) {
+  const std::uint64_t number = mix(port, use) % kDerivedPorts;
+  return static_cast<std::uint16_t>(
+      derived_port(derived_port(number) == port ? number + 1 : number));
+}
+
 std::optional<Launcher> detect_launcher(const Environment& environment) {
   for (const Launcher& launcher : kLaunchers) {
     if (has_given_rank(launcher, environment)) return launcher;

@@ -47,6 +47,9 @@ struct Launcher {
                                                const Environment& environment) const;
 };
 
+/// Another port that follows from this one, and from what it is for.
+std::uint16_t port_beside(std::uint16_t port, std::string_view use);
+
 /// The launcher that has given this process a rank. Of nested ones, the one that is usually inside.
 std::optional<Launcher> detect_launcher(const Environment& environment);
 

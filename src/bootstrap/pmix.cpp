@@ -59,6 +59,10 @@ class PmixClient {
     return text.get();
   }
 
+  void abort(int status) const {
+    check("PMIx_Abort", call<PmixAbort>("PMIx_Abort", status, "the job has ended", nullptr, 0UL));
+  }
+
  private:
   /// The one that the program's MPI has loaded, or else the launcher's own, or else the system's.
   static void* load() {
@@ -113,6 +117,8 @@ int ask_pmix_for_size(const char* key) {
   }
   return pmix_client().number_of_job(key);
 }
+
+void abort_through_pmix(int status) { pmix_client().abort(status); }
 
 std::string broadcast_through_pmix(const Announce& announce, Instant deadline) {
   const PmixClient& client = pmix_client();

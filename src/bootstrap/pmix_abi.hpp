@@ -41,6 +41,7 @@ using PmixFinalize = int(const PmixInfo* options, std::size_t count);
 using PmixGet = int(const PmixProcess* of, const char* key, const PmixInfo* options,
                     std::size_t count, PmixValue** found);
 using PmixPublish = int(const PmixInfo* entries, std::size_t count);
+using PmixAbort = int(int status, const char* message, PmixProcess* processes, std::size_t count);
 using PmixLookup = int(PmixPublished* entries, std::size_t entry_count, const PmixInfo* options,
                        std::size_t option_count);
 

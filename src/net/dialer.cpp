@@ -53,10 +53,10 @@ void Dialer::await_challenge() {
   const auto timeout = (is_only ? kChallengeTime : kAttemptTime) * (1 + rounds_ + waits_);
   timer_.set(timeout, [this, is_only] {
     if (!socket_->connected()) {
-      return is_only ? await_challenge() : next_endpoint("no answer", Retry::a_few_times);
+      return is_only ? await_challenge() : on_silence(Retry::a_few_times);
     }
     waits_ = std::min(waits_ + 1, kMostWaitsCounted);
-    next_endpoint("no answer", Retry::always);
+    on_silence(Retry::always);
   });
 }
 
@@ -76,6 +76,7 @@ void Dialer::on_readable() {
 
 void Dialer::on_challenge(const Challenge& challenge) {
   if (challenge.magic != kMagic) {
+    failure_.may_pass = true;  // It may have been damaged.
     return next_endpoint("another kind of service listens there", Retry::never);
   }
   if (challenge.version != kProtocolVersion) {
@@ -113,12 +114,19 @@ void Dialer::on_answer(const Answer& answer) {
 
 void Dialer::deny(const std::string& reason) {
   failure_.status = DialResult::Status::denied;
+  failure_.may_pass = true;  // A damaged handshake looks the same.
   next_endpoint(reason, Retry::never);
 }
 
 void Dialer::on_error(int error, Retry retry) {
   failure_.lacks_route |= error == EHOSTUNREACH || error == ENETUNREACH || error == ENETDOWN;
+  failure_.may_pass |= error != ECONNREFUSED;
   next_endpoint(std::generic_category().message(error), retry);
+}
+
+void Dialer::on_silence(Retry retry) {
+  failure_.may_pass = true;
+  next_endpoint("no answer", retry);
 }
 
 void Dialer::hang_up() {

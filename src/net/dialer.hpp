@@ -18,6 +18,10 @@ struct DialResult {
   Descriptor socket{};
   std::string reason{};
   bool lacks_route = false;  ///< To some endpoint, so a listener may be there all the same.
+
+  /// Some endpoint has failed in a way that a fault of the network would explain. If not, each has
+  /// said that the listener is not there, or wants no connection.
+  bool may_pass = false;
 };
 
 /// Makes one authenticated connection, trying the endpoints in turn. It waits for as long as a
@@ -48,6 +52,7 @@ class Dialer {
   void deny(const std::string& reason);
   void on_error(int error, Retry retry);
   void hang_up();
+  void on_silence(Retry retry);
   void next_endpoint(const std::string& reason, Retry retry);
   void next_round(Clock::duration pause);
   void finish(DialResult result);

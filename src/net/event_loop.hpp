@@ -70,6 +70,14 @@ class EventLoop {
   /// Returns whether `done` came true before the deadline.
   bool run_until(const std::function<bool()>& done, Instant deadline = Instant::max());
 
+  // For a caller that waits in a poll() of its own: it calls run_ready() once descriptor() is
+  // readable, or at next_timer().
+  void run_ready() { turn(Instant{}); }
+  [[nodiscard]] int descriptor() const { return epoll_.get(); }
+  [[nodiscard]] Instant next_timer() const {
+    return timers_.empty() ? Instant::max() : timers_.begin()->first.first;
+  }
+
   /// From now on the loop adds one there for each handler that it calls. Null: nowhere.
   void count_events_in(std::atomic<std::uint32_t>* counter) { event_count_ = counter; }
 

@@ -143,7 +143,8 @@ void Job::start_control_thread(MemberId self, std::shared_ptr<const control::Ros
 
 void Job::connect_to_launcher(const control::MemberInfo& self) {
   if (settings_.launcher_socket.empty()) return;
-  const int socket = launcher_->connect(settings_.launcher_socket, {self.id, self.rank});
+  const int socket = launcher_->connect(settings_.launcher_socket,
+                                        {self.id, self.rank, options_.heartbeat_timeout.count()});
   if (socket < 0) return;
   loop_.post([this, socket] {
     launcher_watch_.emplace(loop_, socket, [this] {

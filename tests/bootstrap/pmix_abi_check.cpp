@@ -61,6 +61,7 @@ static_assert(std::is_same_v<RealType<PmixInit>, decltype(PMIx_Init)>);
 static_assert(std::is_same_v<RealType<PmixFinalize>, decltype(PMIx_Finalize)>);
 static_assert(std::is_same_v<RealType<PmixGet>, decltype(PMIx_Get)>);
 static_assert(std::is_same_v<RealType<PmixPublish>, decltype(PMIx_Publish)>);
+static_assert(std::is_same_v<RealType<PmixAbort>, decltype(PMIx_Abort)>);
 static_assert(std::is_same_v<RealType<PmixLookup>, decltype(PMIx_Lookup)>);
 
 }  // namespace

@@ -16,9 +16,12 @@ from pathlib import Path
 
 CLUSTER = str(Path(__file__).resolve().parents[2] / "scripts" / "cluster")
 SKIPPED = 77
-LIMIT_S = 100
-# Hides a rank's death from its launcher.
-SHIELD = ["sh", "-c", '"$@" || true', "sh"]
+# What docs/clusters.md gives mpirun for a job that is to outlive a host.
+MPIRUN_RECOVERY = [
+    *("--enable-recovery", "--mca", "routed", "direct", "--mca", "plm_rsh_no_tree_spawn", "1"),
+    *("--mca", "oob_tcp_keepalive_time", "10", "--mca", "oob_tcp_keepalive_intvl", "2"),
+]
+ELASTIC_RUN = ["collectives", "run", "--hosts", "2", "-n", "2", "--elastic", "--no-tag", "--"]
 LAUNCHERS_VARIABLES = re.compile(r"COLLECTIVES_|SLURM_|PMIX?_|OMPI_COMM_|RANK$|WORLD_SIZE$")
 
 
@@ -68,6 +71,8 @@ class Process:
 
 
 class ClusterTest(unittest.TestCase):
+    limit_s = 100
+
     def setUp(self):
         self.home = Path.home()
         self.processes = []
@@ -94,7 +99,7 @@ class ClusterTest(unittest.TestCase):
         return "\n" + "\n".join(report)
 
     def wait_until(self, what, condition, alive=()):
-        deadline = time.monotonic() + LIMIT_S
+        deadline = time.monotonic() + self.limit_s
         while not condition():
             if time.monotonic() > deadline or any(process.has_ended() for process in alive):
                 self.fail(f"waited in vain until {what}:{self.outputs()}")
@@ -178,6 +183,6 @@ def main():
         result = subprocess.run(command, env=environment, capture_output=True, text=True)
         print("FAILED" if result.returncode else "ok", name, flush=True)
         if result.returncode:
-            print(result.stdout, result.stderr, flush=True)
             failed = True
+        print(result.stdout + (result.stderr if result.returncode else ""), end="", flush=True)
     sys.exit(failed)

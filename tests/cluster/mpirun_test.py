@@ -3,7 +3,7 @@
 import os
 import re
 
-from cluster import SHIELD, ClusterTest, cluster, main, shape, shell
+from cluster import ELASTIC_RUN, MPIRUN_RECOVERY, ClusterTest, cluster, main, shape, shell
 
 MPIRUN = os.environ.get("MPIRUN", "mpirun")
 HOSTS = ["node0", "node0", "node1", "node1"]
@@ -56,9 +56,23 @@ class Mpirun(ClusterTest):
         stop.touch()
         self.finish([job])
 
-    def test_elastic(self):
-        mpirun = [MPIRUN, "--bind-to", "none", "--host", "node0:2,node1:2", *SHIELD]
+    def test_a_newcomer_joins_an_elastic_job_at_the_rendezvous_of_its_launchers(self):
+        mpirun = [MPIRUN, "--bind-to", "none", "--host", "node0,node1", *ELASTIC_RUN]
         self.expect_elastic([(None, mpirun)], ("node1", []))
+
+    @shape("--hosts", "3")
+    def test_it_ends_with_a_job_that_has_outlived_its_first_host(self):
+        stop = self.home / "stop"
+        run = [*MPIRUN_RECOVERY, "collectives", "run", "--hosts", "3", "-n", "1", "--spares", "1"]
+        job = self.mpirun(
+            *run, "cluster_member", "protect", str(stop), "3000", hosts="node0,node1,node2"
+        )
+        self.wait_until("it trains", lambda: job.lines("[0] step 3 "), [job])
+        cluster("kill", "node0")
+        self.wait_until("it goes on", lambda: any(" id 3 " in it for it in job.lines("[0]")), [job])
+        stop.touch()
+        self.finish([job])
+        self.assertTrue(job.lines("collectives run: the job succeeded"), self.outputs())
 
 
 if __name__ == "__main__":

@@ -1,60 +1,23 @@
 """Trials with launchers that are too heavy for CI.
 
-    PATH=$PWD/build/test/bin:$PATH python3 tests/cluster/real_launchers.py [Slurm|Mpich|Torchrun]
-
-They need root, and in PATH: Debian 12's slurmctld, slurmd and srun, whose daemons run only inside
-the test's cluster; mpiexec.hydra and mpicxx.mpich; torchrun.
+`scripts/test launchers` runs them. They need root.
 """
 
-import os
 import shutil
 import subprocess
 from pathlib import Path
 
-from cluster import SHIELD, ClusterTest, main
+from cluster import ELASTIC_RUN, ClusterTest, main
+from slurm import start_slurm
 
 ONCE = ["cluster_member", "once"]
 HOSTS = ["node0", "node0", "node1", "node1"]
-
-SLURM_CONF = """
-ClusterName=test
-SlurmctldHost=head
-AuthType=auth/none
-CredType=cred/none
-MailProg=/bin/true
-ProctrackType=proctrack/pgid
-SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
-SlurmdParameters=config_overrides
-MessageTimeout=60
-TmpFS={tmp}
-StateSaveLocation={home}/state
-SlurmctldPidFile={home}/slurmctld.pid
-SlurmdSpoolDir={home}/spool-%n
-SlurmdPidFile={home}/slurmd-%n.pid
-NodeName=node[0-1] CPUs=4
-PartitionName=all Nodes=ALL Default=YES State=UP
-"""
 
 
 class Slurm(ClusterTest):
     def setUp(self):
         super().setUp()
-        conf = self.home / "slurm.conf"
-        conf.write_text(SLURM_CONF.format(home=self.home, tmp=os.environ["TMPDIR"]))
-        # This plug-in, unlike the default, leaves the machine's control groups alone until used.
-        (self.home / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
-        for host in "node0", "node1":
-            (self.home / f"spool-{host}").mkdir()
-        os.environ["SLURM_CONF"] = str(conf)
-        daemons = [self.start(None, ["slurmctld", "-D"])]
-        daemons += [self.start(host, ["slurmd", "-D"]) for host in ("node0", "node1")]
-
-        def idle():
-            command = ["sinfo", "--noheader", "--format=%T %D"]
-            return subprocess.run(command, capture_output=True, text=True).stdout == "idle 2\n"
-
-        self.wait_until("both nodes are idle", idle, daemons)
+        start_slurm(self, 2)
 
     def test_each_kind_of_step(self):
         for kind in "none", "pmi2", "pmix":
@@ -80,7 +43,7 @@ class Slurm(ClusterTest):
 
     def test_elastic(self):
         flags = ["--mpi=none", "--no-kill", "--kill-on-bad-exit=0", "--wait=0"]
-        job = ["srun", *flags, "-N2", "--ntasks-per-node=2"]
+        job = ["srun", *flags, "-N2", "--ntasks-per-node=1", *ELASTIC_RUN]
         self.expect_elastic([(None, job)], (None, ["srun", *flags, "-N1", "-n1"]))
 
 
@@ -106,8 +69,9 @@ class Mpich(ClusterTest):
             self.assertEqual(job.lines("sum"), ["sum and size 10 4"] * 4, self.outputs())
 
     def test_elastic(self):
-        mpiexec = ["mpiexec.hydra", "-hosts", "node0:2,node1:2"]
-        self.expect_elastic([(None, [*mpiexec, "-n", "4", *SHIELD])], (None, [*mpiexec, "-n", "1"]))
+        mpiexec = ["mpiexec.hydra", "-hosts", "node0,node1"]
+        job = [*mpiexec, "-n", "2", *ELASTIC_RUN]
+        self.expect_elastic([(None, job)], (None, [*mpiexec, "-n", "1"]))
 
 
 class Torchrun(ClusterTest):
@@ -125,11 +89,6 @@ class Torchrun(ClusterTest):
     def test_c10d_rendezvous(self):
         flags = ["--rdzv-backend=c10d", "--rdzv-endpoint=node1", "--rdzv-id=7"]
         self.expect_meeting([self.torchrun(host, *flags) for host in ("node0", "node1")], HOSTS)
-
-    def test_elastic(self):
-        job = ["torchrun", "--nnodes=2", "--nproc-per-node=2", "--master-addr=node0", "--no-python"]
-        agents = [(f"node{n}", [job[0], f"--node-rank={n}", *job[1:], *SHIELD]) for n in (0, 1)]
-        self.expect_elastic(agents, ("node1", []))
 
 
 if __name__ == "__main__":

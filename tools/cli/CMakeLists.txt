@@ -12,10 +12,13 @@ add_executable(collectives_cli
   doctor/doctor.cpp doctor/doctor_group.cpp doctor/gpu_check.cpp doctor/host_checks.cpp
   doctor/link_check.cpp doctor/link_probe.cpp doctor/link_survey.cpp doctor/settings_check.cpp
   drain/drain.cpp explain/device_costs.cpp explain/explanation.cpp explain/text.cpp
-  run/descendants.cpp run/elastic_monitor.cpp run/fault_dispatcher.cpp run/fault_log.cpp
-  run/job_environment.cpp run/job_runner.cpp run/output_relay.cpp run/process.cpp
-  run/process_table.cpp run/python_script.cpp run/rank_processes.cpp run/rank_socket.cpp
-  run/respawn.cpp run/run.cpp run/summary.cpp
+  run/census.cpp run/descendants.cpp run/elastic_monitor.cpp run/fault_dispatcher.cpp
+  run/fault_log.cpp run/job_environment.cpp run/job_outcome.cpp run/job_runner.cpp run/journal.cpp
+  run/output_relay.cpp run/process.cpp run/process_table.cpp run/python_script.cpp
+  run/rank_processes.cpp run/rank_socket.cpp run/respawn.cpp run/run.cpp run/summary.cpp
+  run/hosts/host_group.cpp run/hosts/host_settings.cpp run/hosts/launcher_mesh.cpp
+  run/hosts/launcher_rendezvous.cpp run/hosts/meeting.cpp run/hosts/mpirun.cpp
+  run/hosts/publisher.cpp run/hosts/subscription.cpp
   simulate/simulation.cpp simulate/text.cpp stragglers/stragglers.cpp stragglers/text.cpp
   timeline/timeline.cpp)
 target_link_libraries(collectives_cli PRIVATE

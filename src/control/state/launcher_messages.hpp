@@ -21,9 +21,10 @@ using FaultRequests = std::vector<FaultRequest>;
 /// job that it founds or joins, and so after rejoin(), and closes the socket when it leaves.
 struct Joined {
   MemberId id = 0;
-  std::optional<int> rank{};  ///< If the job replaces ranks.
+  std::optional<int> rank{};              ///< If the job replaces ranks.
+  std::int64_t heartbeat_timeout_ms = 0;  ///< Launchers bear with each other's silence for as long.
 
-  static auto fields(auto& self) { return std::tie(self.id, self.rank); }
+  static auto fields(auto& self) { return std::tie(self.id, self.rank, self.heartbeat_timeout_ms); }
 };
 
 /// A requested fault is about to take effect.

@@ -284,5 +284,34 @@ TEST(RunRespawn, AnInterruptedJobStartsNoOne) {
   EXPECT_THAT(faults_in(job.finish(128 + SIGTERM)), Not(Contains(HasSubstr("respawn"))));
 }
 
+// tests/cluster/hosts_test.py has the cases that need hosts of their own.
+TEST(RunHosts, LaunchersThatAnotherHasStartedFormOneJobWithFaults) {
+  const TemporaryFolder folder;
+  const Finished result = run(
+      "COLLECTIVES_INTERFACE=lo collectives run -n 3 --no-tag -- collectives run --hosts 3 -n 1 "
+      "--respawn --fault kill:2@call=5 --fault kill:0@50ms --summary " +
+      folder / "summary.json" + " -- cli_test_trainer founders=3 left=2 joined=2");
+  ASSERT_EQ(result.status, 0) << result.errors;
+  const auto summary = nlohmann::json::parse(std::ifstream(folder / "summary.json"));
+  EXPECT_THAT(faults_in(summary), AllOf(Contains("kill 0"), Contains("kill 2")));
+  EXPECT_EQ(summary["finished"], nlohmann::json({1, 3, 4}));
+  EXPECT_THAT(lines_of(result.errors), Contains(HasSubstr("the job succeeded")).Times(1));
+}
+
+TEST(RunHosts, ALauncherThatCannotKnowItsPlaceIsRefused) {
+  const std::string run_two = " collectives run --hosts 2 -n 1 ";
+  expect_refusal(run_two + "true", "which host this is");
+  expect_refusal(run_two + "--host-index 2 true", "must be from 0 to 1");
+  expect_refusal(run_two + "--host-index 1 true", "nowhere to meet");
+  expect_refusal("JOB_COMPLETION_INDEX=2" + run_two + "true", "JOB_COMPLETION_INDEX is \"2\"");
+  expect_refusal(
+      "SLURM_PROCID=0 SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=8 "
+      "SLURM_STEP_NUM_NODES=1" +
+          run_two + "true",
+      "srun has started 8 processes");
+  expect_refusal("collectives run --host-index 0 -n 1 true", "--hosts");
+  expect_refusal("collectives run --hosts 1000 -n 1000 true", "at most 65536");
+}
+
 }  // namespace
 }  // namespace collectives::cli

@@ -11,6 +11,9 @@ namespace collectives::cli {
 /// descendant when it has no child.
 void adopt_orphans();
 
+/// One that has ended counts until it has been waited for.
+bool has_children();
+
 /// Each comes after its parent.
 std::vector<pid_t> descendants_of(pid_t ancestor);
 

@@ -1,11 +1,11 @@
-// Hands each fault that the scheduler decides on to the FaultInjector of its member. Only the
-// signals of a timed kill or freeze, and every SIGCONT, come from here: they must reach a process
-// that is stopped, or that makes no call.
+// The leading launcher assigns each fault that the scheduler decides on to a member, and that
+// member's launcher hands it to its FaultInjector. Only the signals of a timed kill or freeze, and
+// every SIGCONT, come from here: they must reach a process that is stopped, or that makes no call.
 #pragma once
 
 #include <map>
+#include <set>
 
-#include "fault_log.hpp"
 #include "faults/scheduler.hpp"
 #include "process_table.hpp"
 
@@ -13,14 +13,21 @@ namespace collectives::cli {
 
 class FaultDispatcher {
  public:
-  FaultDispatcher(const FaultPlan& plan, ProcessTable& table, FaultLog& fault_log,
-                  OutputRelay& relay)
-      : plan_(plan), table_(table), fault_log_(fault_log), relay_(relay) {}
+  FaultDispatcher(const FaultPlan& plan, ProcessTable& table, Journal& journal, OutputRelay& relay)
+      : plan_(plan), table_(table), journal_(journal), relay_(relay) {}
+
+  void read(const Entry& entry);
 
   /// Gives each fault that a call triggers to a victim, unless it has one that is still a member.
   void assign_call_faults();
 
-  void on_injected(Process& process, int request, Instant time);
+  /// Passes on the faults that have been assigned to this host's members.
+  void deliver();
+
+  void on_injected(Process& process, int fault, Instant time);
+
+  /// For a successor: the random faults that are due at the first dispatch_due() were for others.
+  void skip_the_past() { skips_the_past_ = true; }
 
   /// Dispatches all that is due when the job has run for `age`. Returns the age for the next.
   std::optional<Clock::duration> dispatch_due(Clock::duration age);
@@ -29,10 +36,11 @@ class FaultDispatcher {
   Instant thaw_due(Instant now);
 
  private:
-  /// A request that has not been carried out.
+  /// A fault that has been assigned, and has not struck.
   struct Pending {
     int fault = 0;
     MemberId member = 0;
+    bool is_delivered = false;
   };
 
   struct Thaw {
@@ -40,27 +48,25 @@ class FaultDispatcher {
     Instant time;
   };
 
-  [[nodiscard]] bool is_member(const Process& process) const;
   [[nodiscard]] MemberStates member_states() const;
-  Process* choose_process(const DueFault& due);
 
-  void send_request(int fault, Process& victim);
   /// Whether it names a rank that is vacant, and so is for the next member to hold that.
   [[nodiscard]] bool awaits_replacement(const DueFault& due) const;
   void dispatch(const DueFault& due);
-  void start_newcomer(int fault);
-  void record(int fault, Process& victim, Instant time);
+  void deliver(int fault, Process& victim);
+  void strike(int fault, Process& victim, Instant time);
 
   const FaultPlan& plan_;
   ProcessTable& table_;
-  FaultLog& fault_log_;
+  Journal& journal_;
   OutputRelay& relay_;
 
   FaultScheduler scheduler_{plan_};
   std::vector<DueFault> call_faults_ = scheduler_.call_faults();  ///< Those not yet injected.
-  std::vector<DueFault> postponed_;                               ///< See awaits_replacement().
-  std::map<int, Pending> pending_;                                ///< By the request's id.
-  int requests_sent_ = 0;
+  std::vector<DueFault> postponed_;  ///< Due, and waiting for a replacement or for the leader.
+  std::set<int> assigned_;           ///< At any time.
+  std::vector<Pending> pending_;
+  bool skips_the_past_ = false;
   std::map<MemberId, Thaw> thaws_;
 };
 

@@ -24,19 +24,30 @@ std::optional<Clock::duration> since(Instant start, std::optional<Instant> end) 
 
 }  // namespace
 
-void FaultLog::add_injection(int fault, MemberId member, Instant time) {
-  records_[member].injections.push_back(static_cast<int>(incidents_.size()));
-  incidents_.push_back({std::string(to_string(plan_.faults[fault].kind)), fault, member, time});
+void FaultLog::read(const Entry& entry) {
+  std::visit([&](const auto& what) { add(what, entry.time()); }, entry.what);
 }
 
-int FaultLog::add_arrival(std::string kind, std::optional<int> fault, Instant time) {
-  incidents_.push_back({std::move(kind), fault, std::nullopt, time});
-  return static_cast<int>(incidents_.size()) - 1;
+void FaultLog::add(const entry::Struck& struck, Instant time) {
+  const Fault::Kind kind = plan_.faults.at(struck.fault).kind;
+  if (kind == Fault::Kind::join) return;  // Its row is that of the newcomer.
+  records_[struck.member].injections.push_back(static_cast<int>(incidents_.size()));
+  incidents_.push_back({std::string(to_string(kind)), struck.fault, struck.member, time});
 }
 
-void FaultLog::admit(int arrival, MemberId member) { incidents_[arrival].member = member; }
+void FaultLog::add(const entry::Arrived& arrived, Instant time) {
+  arrivals_[arrived.id] = incidents_.size();
+  incidents_.push_back({arrived.kind, arrived.fault, std::nullopt, time});
+}
 
-void FaultLog::on_event(MemberId reporter, Instant time, const control::Event& event) {
+void FaultLog::add(const entry::Joined& joined, Instant /*time*/) {
+  if (joined.rank) records_[joined.member].rank = joined.rank;
+  if (joined.arrival) incidents_[arrivals_.at(*joined.arrival)].member = joined.member;
+}
+
+void FaultLog::add(const entry::Reported& reported, Instant time) {
+  const MemberId reporter = reported.reporter;
+  const control::Event& event = reported.event;
   // An evicted member's view of the others is not the job's.
   const bool is_out = evicted_at(reporter).value_or(Instant::max()) < time;
   if (is_out && !std::holds_alternative<control::event::Out>(event)) return;
@@ -100,12 +111,15 @@ void FaultLog::note(MemberId /*reporter*/, Instant /*time*/,
   why_given_up_ = gave_up.reason;
 }
 
-void FaultLog::on_exit(MemberId member, Instant time, int status) {
-  records_[member].exited = time;
-  records_[member].status = status;
+void FaultLog::add(const entry::Exited& exited, Instant time) {
+  if (exited.interrupted) return;
+  records_[exited.member].exited = time;
+  records_[exited.member].status = exited.status;
 }
 
-void FaultLog::on_termination(MemberId member) { records_[member].outlived = true; }
+void FaultLog::add(const entry::Dismissed& dismissed, Instant /*time*/) {
+  records_[dismissed.member].outlived = true;
+}
 
 std::optional<Instant> FaultLog::evicted_at(MemberId member) const {
   return record_of(member).evicted;
@@ -235,7 +249,6 @@ std::vector<RunSummary::Row> FaultLog::rows(Instant formed) const {
   for (RunSummary::Row& row : all) {
     if (row.member) row.rank = rank_of(*row.member);
   }
-  std::ranges::stable_sort(all, {}, &RunSummary::Row::time);
   return all;
 }
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "control/state/observer.hpp"
+#include "journal.hpp"
 #include "summary.hpp"
 
 namespace collectives::cli {
@@ -13,25 +13,13 @@ class FaultLog {
  public:
   FaultLog(const FaultPlan& plan, int founders) : plan_(plan), founders_(founders) {}
 
-  /// A fault of the plan has hit a member.
-  void add_injection(int fault, MemberId member, Instant time);
+  void read(const Entry& entry);
 
-  /// A newcomer has been started, by a fault of the plan or otherwise. Returns a number for
-  /// admit().
-  int add_arrival(std::string kind, std::optional<int> fault, Instant time);
-  void admit(int arrival, MemberId member);
-
-  /// In a job that replaces ranks.
-  void set_rank(MemberId member, int rank) { records_[member].rank = rank; }
+  // In a job that replaces ranks.
   [[nodiscard]] std::optional<int> rank_of(MemberId member) const { return record_of(member).rank; }
-
-  void on_event(MemberId reporter, Instant time, const control::Event& event);
-
-  /// A member's process has ended of itself, with a status from wait().
-  void on_exit(MemberId member, Instant time, int status);
-
-  /// The launcher has ended a process that the job had no more use for.
-  void on_termination(MemberId member);
+  [[nodiscard]] std::optional<MemberId> successor_of(MemberId member) const {
+    return record_of(member).successor;
+  }
 
   /// When the job agreed that the member had failed; empty if it has not.
   [[nodiscard]] std::optional<Instant> evicted_at(MemberId member) const;
@@ -50,7 +38,6 @@ class FaultLog {
   /// Whether the member failed, and a call has finished without it since.
   [[nodiscard]] bool recovered_from(MemberId member) const;
 
-  /// In the order of their times.
   [[nodiscard]] std::vector<RunSummary::Row> rows(Instant formed) const;
 
  private:
@@ -89,6 +76,15 @@ class FaultLog {
     MemberId newest_met = -1;
   };
 
+  void add(const entry::Joined& joined, Instant time);
+  void add(const entry::Reported& reported, Instant time);
+  void add(const entry::Arrived& arrived, Instant time);
+  void add(const entry::Struck& struck, Instant time);
+  void add(const entry::Exited& exited, Instant time);
+  void add(const entry::Dismissed& dismissed, Instant time);
+  static void add(const entry::Assigned& /*assigned*/, Instant /*time*/) {}
+  static void add(const entry::Aborted& /*aborted*/, Instant /*time*/) {}
+
   void note(MemberId reporter, Instant time, const control::event::Suspected& suspected);
   void note(MemberId reporter, Instant time, const control::event::Removed& removed);
   void note(MemberId reporter, Instant time, const control::event::Resumed& resumed);
@@ -114,6 +110,7 @@ class FaultLog {
   const FaultPlan& plan_;
   int founders_;
   std::vector<Incident> incidents_;
+  std::map<ArrivalId, std::size_t> arrivals_;  ///< Among the incidents.
   std::map<MemberId, MemberRecord> records_;
   std::map<MemberId, Reporter> reporters_;
   std::optional<std::string> why_given_up_;

@@ -30,32 +30,22 @@ void set_default(std::vector<std::string>& environment, const char* name, std::s
   if (!bootstrap::process_environment(name)) set(environment, name, value);
 }
 
-/// Bound but not listening, so that rank 0 can still serve torch's store there.
-Descriptor reserve_master_port() {
-  net::SocketResult result = net::bind_at(*net::Endpoint::numeric("0.0.0.0", 0));
-  if (!result.socket) throw system_error("reserve a port for MASTER_PORT", result.error);
-  return std::move(result.socket);
-}
-
-/// Those that torchrun gives all workers alike, on one host and without restarts.
-void set_torch_job(std::vector<std::string>& environment, const std::string& run_id, int size) {
-  set(environment, "GROUP_RANK", "0");
-  set(environment, "GROUP_WORLD_SIZE", "1");
+/// Those that torchrun gives all workers of a host alike, without restarts.
+void set_torch_job(std::vector<std::string>& environment, const RunOptions& options) {
+  set(environment, "GROUP_RANK", std::to_string(options.host_index.value_or(0)));
+  set(environment, "GROUP_WORLD_SIZE", std::to_string(options.hosts));
   set(environment, "ROLE_NAME", "default");
-  set(environment, "TORCHELASTIC_RUN_ID", run_id);
   set(environment, "TORCHELASTIC_RESTART_COUNT", "0");
   set(environment, "TORCHELASTIC_MAX_RESTARTS", "0");
   set(environment, "TORCHELASTIC_USE_AGENT_STORE", "False");
   set_default(environment, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
   // Otherwise each rank would start a thread for every core.
-  if (size > 1) set_default(environment, "OMP_NUM_THREADS", "1");
+  if (options.local_size > 1) set_default(environment, "OMP_NUM_THREADS", "1");
 }
 
-void set_torch_rank(std::vector<std::string>& environment, int rank, int size) {
-  for (const char* scope : {"", "LOCAL_", "ROLE_"}) {
-    set(environment, fmt::format("{}RANK", scope), std::to_string(rank));
-    set(environment, fmt::format("{}WORLD_SIZE", scope), std::to_string(size));
-  }
+void set_torch_rank(std::vector<std::string>& environment, const char* scope, int rank, int size) {
+  set(environment, fmt::format("{}RANK", scope), std::to_string(rank));
+  set(environment, fmt::format("{}WORLD_SIZE", scope), std::to_string(std::max(size, rank + 1)));
 }
 
 }  // namespace
@@ -66,7 +56,23 @@ std::string random_hex(std::size_t bytes) {
   return fmt::format("{:02x}", fmt::join(random, ""));
 }
 
-JobEnvironment::JobEnvironment(int size) : size_(size), master_port_(reserve_master_port()) {
+Descriptor reserve_port_for_ranks() {
+  net::SocketResult result = net::bind_at(*net::Endpoint::numeric("0.0.0.0", 0));
+  if (!result.socket) throw system_error("reserve a port for the ranks", result.error);
+  return std::move(result.socket);
+}
+
+JobAddresses JobAddresses::for_one_host(std::uint16_t master_port) {
+  const std::string run_id = "run-" + random_hex(12);
+  return {.run_id = run_id,
+          .secret = bootstrap::process_environment("COLLECTIVES_SECRET").value_or(random_hex(32)),
+          .founders_rendezvous = "local://" + run_id,
+          .newcomers_rendezvous = "local://" + run_id,
+          .master_address = "127.0.0.1",
+          .master_port = master_port};
+}
+
+JobEnvironment::JobEnvironment(const RunOptions& options) : options_(options) {
   for (char** entry = environ; *entry != nullptr; ++entry) shared_.emplace_back(*entry);
   // The launcher may itself be a process of another job.
   for (const char* name : {"COLLECTIVES_RANK", "COLLECTIVES_SIZE", "COLLECTIVES_JOIN",
@@ -74,29 +80,36 @@ JobEnvironment::JobEnvironment(int size) : size_(size), master_port_(reserve_mas
                            "TORCHELASTIC_ERROR_FILE"}) {
     unset(shared_, name);
   }
-  const std::string run_id = "run-" + random_hex(12);
-  set(shared_, "COLLECTIVES_RENDEZVOUS", "local://" + run_id);
-  set_default(shared_, "COLLECTIVES_SECRET", random_hex(32));
-  set_torch_job(shared_, run_id, size);
+  set_torch_job(shared_, options);
 }
 
-std::vector<std::string> JobEnvironment::for_rank(int rank, const std::string& socket) const {
+std::vector<std::string> JobEnvironment::for_slot(int slot, const std::string& socket) const {
   std::vector<std::string> environment = shared_;
-  set(environment, "COLLECTIVES_RANK", std::to_string(rank));
-  set(environment, "COLLECTIVES_SIZE", std::to_string(size_));
-  set_torch_rank(environment, rank, size_);
-  set(environment, "MASTER_ADDR", "127.0.0.1");
-  set(environment, "MASTER_PORT", std::to_string(net::Endpoint::of(master_port_).port()));
+  set(environment, "COLLECTIVES_SECRET", addresses_.secret);
+  set(environment, "TORCHELASTIC_RUN_ID", addresses_.run_id);
+  set_torch_rank(environment, "LOCAL_", slot, options_.local_size);
+  for (const char* scope : {"", "ROLE_"}) {
+    set_torch_rank(environment, scope, options_.first_rank() + slot, options_.size());
+  }
   if (!socket.empty()) set(environment, control::launcher::kSocketVariable, socket);
   return environment;
 }
 
+std::vector<std::string> JobEnvironment::for_rank(int rank, const std::string& socket) const {
+  std::vector<std::string> environment = for_slot(rank - options_.first_rank(), socket);
+  set(environment, "COLLECTIVES_RANK", std::to_string(rank));
+  set(environment, "COLLECTIVES_SIZE", std::to_string(options_.size()));
+  set(environment, "COLLECTIVES_RENDEZVOUS", addresses_.founders_rendezvous);
+  set(environment, "MASTER_ADDR", addresses_.master_address);
+  set(environment, "MASTER_PORT", std::to_string(addresses_.master_port));
+  return environment;
+}
+
+// No process group of torch takes a newcomer. Without MASTER_ADDR, the attempt fails at once.
 std::vector<std::string> JobEnvironment::for_newcomer(int slot, const std::string& socket) const {
-  std::vector<std::string> environment = shared_;
+  std::vector<std::string> environment = for_slot(slot, socket);
   set(environment, "COLLECTIVES_JOIN", "1");
-  // No process group of torch takes a newcomer. Without MASTER_ADDR, the attempt fails at once.
-  set_torch_rank(environment, slot, std::max(size_, slot + 1));
-  set(environment, control::launcher::kSocketVariable, socket);
+  set(environment, "COLLECTIVES_RENDEZVOUS", addresses_.newcomers_rendezvous);
   return environment;
 }
 

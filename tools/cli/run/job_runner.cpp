@@ -9,12 +9,14 @@
 #include <cerrno>
 #include <climits>
 #include <cstring>
-#include <fstream>
 #include <optional>
 #include <set>
 
+#include "base/host.hpp"
 #include "descendants.hpp"
 #include "elastic_monitor.hpp"
+#include "hosts/host_group.hpp"
+#include "hosts/host_settings.hpp"
 #include "output_relay.hpp"
 #include "rank_processes.hpp"
 
@@ -37,14 +39,16 @@ bool is_ignored(int signal) {
 
 class JobRunner {
  public:
-  JobRunner(const RunOptions& options, const InheritedState& inherited,
-            const Descriptor& parent_pipe)
+  /// `meeting` is for a job on several hosts.
+  JobRunner(const RunOptions& options, const std::optional<bootstrap::Settings>& meeting,
+            const InheritedState& inherited, const Descriptor& parent_pipe)
       : options_(options), parent_pipe_(parent_pipe), ranks_(options, inherited, relay_) {
     const sigset_t watched = watched_signals();
     signals_ = Descriptor(signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK));
     if (!signals_) throw system_error("watch for signals", errno);
     adopt_orphans();
-    if (options.ranks_report()) monitor_.emplace(options, ranks_, relay_);
+    if (options.ranks_report()) monitor_.emplace(options, ranks_, relay_, journal_);
+    if (meeting) hosts_.emplace(options, *meeting, master_port(), journal_, relay_);
   }
 
   JobRunner(const JobRunner&) = delete;
@@ -52,43 +56,87 @@ class JobRunner {
   ~JobRunner() { kill_descendants(); }
 
   int run() {
-    for (int rank = 0; rank < options_.size; ++rank) start(rank);
-    while (phase_ != Phase::done) {
-      wait_for_events();
-      if (deadline_ && Clock::now() >= *deadline_) on_deadline();
-      if (monitors() && monitor_->must_end()) start_terminating();
-      if (phase_ == Phase::flushing && relay_.all_written()) phase_ = Phase::done;
-    }
-    return failure_.value_or(relay_.lost_output() ? 1 : 0);
+    for (move_on_if_due(); phase_ != Phase::done; move_on_if_due()) wait_for_events();
+    const int status = failure_.value_or(relay_.lost_output() ? 1 : 0);
+    if (hosts_) hosts_->tell_outer_launcher(status);
+    return status;
   }
 
  private:
   /// A job passes through these in order. It moves on at `deadline_`, if there is one.
   enum class Phase {
+    meeting,  ///< No process has been started.
     running,
     terminating,  ///< Every process has been sent SIGTERM.
-    flushing,     ///< No process is left, but output is.
+    concluding,   ///< No process is left on this host.
+    flushing,     ///< Only output is left.
     done,
   };
 
-  void start(int rank) {
-    if (monitor_) {
-      monitor_->start_founder(rank);
-    } else {
-      ranks_.start_founder(rank, "");
+  [[nodiscard]] std::uint16_t master_port() const { return net::Endpoint::of(master_port_).port(); }
+  [[nodiscard]] bool monitors() const { return monitor_ && phase_ == Phase::running; }
+
+  void move_on_if_due() {
+    if (deadline_ && Clock::now() >= *deadline_) on_deadline();
+    if (phase_ == Phase::meeting) hosts_ ? start_if_met() : start_alone();
+    if (monitors() && monitor_->must_end()) start_terminating();
+
+    const bool is_idle =
+        phase_ == Phase::running && ranks_.empty() && !(monitor_ && monitor_->goes_on_elsewhere());
+    if (is_idle) move_on_within(kLinger);
+    if ((is_idle || phase_ == Phase::terminating) && !has_children()) start_concluding();
+
+    if (phase_ == Phase::concluding) conclude_if_possible();
+    if (phase_ == Phase::flushing && relay_.all_written() && (!hosts_ || hosts_->may_exit())) {
+      if (hosts_) hosts_->publish();
+      phase_ = Phase::done;
     }
   }
 
-  [[nodiscard]] bool monitors() const { return monitor_ && phase_ == Phase::running; }
+  void start_alone() {
+    phase_ = Phase::running;
+    ranks_.set_addresses(JobAddresses::for_one_host(master_port()));
+    if (monitor_) return monitor_->start_founders();
+    for (int rank = 0; rank < options_.size(); ++rank) ranks_.start_founder(rank, "");
+  }
+
+  void start_if_met() {
+    if (hosts_->refusal() || !interruptions_.empty()) {
+      failure_ = hosts_->refusal() ? *hosts_->refusal() : 128 + *interruptions_.begin();
+      return start_flushing();
+    }
+    const hosts::HostGroup::Role role = hosts_->role();
+    if (role == hosts::HostGroup::Role::none_yet) return;
+
+    phase_ = Phase::running;
+    hosts_->set_stage(hosts::Stage::running);
+    take_news_of_hosts();
+    try {
+      role == hosts::HostGroup::Role::founder ? monitor_->start_founders()
+                                              : monitor_->start_newcomers();
+    } catch (const ExecError& error) {
+      monitor_->abort(
+          fmt::format("host {} ({}) {}", *options_.host_index, host_name(), error.what()),
+          error.exit_status());
+    }
+  }
+
+  void take_news_of_hosts() {
+    ranks_.set_addresses(hosts_->addresses());
+    monitor_->set_other_hosts(hosts_->others());
+  }
 
   void wait_for_events() {
     Instant wake = monitors() ? monitor_->advance() : Instant::max();
     if (deadline_) wake = std::min(wake, *deadline_);
+    if (hosts_ && monitors()) hosts_->set_census(monitor_->own_census(), monitor_->has_formed());
+    if (hosts_) wake = std::min(wake, hosts_->publish());
 
     std::vector<pollfd> events = relay_.interests();
     const std::size_t own = events.size();
     if (monitors()) monitor_->add_interests(events);
     const std::size_t sockets = events.size() - own;
+    if (hosts_) events.push_back(hosts_->interest());
     events.push_back({signals_.get(), POLLIN, 0});
     events.push_back({parent_pipe_.get(), POLLIN, 0});
 
@@ -102,6 +150,8 @@ class JobRunner {
     }
 
     relay_.advance(std::span(events).first(own));
+    // Before the notices, since a rank that joins is answered with the faults that are its own.
+    if (hosts_ && hosts_->receive() && phase_ != Phase::meeting) take_news_of_hosts();
     if (std::ranges::any_of(std::span(events).subspan(own, sockets), &pollfd::revents)) {
       monitor_->read_notices();
     }
@@ -130,6 +180,7 @@ class JobRunner {
     if (rank_alone || stops_or_continues || is_ignored(signal)) return;
     interruptions_.insert(signal);
     if (monitor_) monitor_->interrupt();
+    if (hosts_) hosts_->interrupt();
     if (phase_ == Phase::flushing) {
       failure_ = failure_.value_or(128 + signal);
       move_on_within(milliseconds{0});
@@ -143,8 +194,6 @@ class JobRunner {
     if (first > 0 && waitpid(first, &status, WNOHANG) == first) on_exit(first, status);
     pid_t pid = 0;
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0) on_exit(pid, status);
-    const bool no_child_left = pid < 0;
-    if (no_child_left && phase_ < Phase::flushing) start_flushing();
   }
 
   void on_exit(pid_t pid, int status) {
@@ -153,7 +202,6 @@ class JobRunner {
     const std::optional<std::string> name = ranks_.remove(pid);
     if (!name || phase_ != Phase::running) return;
     if (monitor_ ? monitor_->on_exit(pid, status) : status != 0) on_failure(*name, pid, status);
-    if (ranks_.empty()) move_on_within(kLinger);
   }
 
   void on_failure(const std::string& name, pid_t pid, int status) {
@@ -173,7 +221,7 @@ class JobRunner {
       start_terminating();
     } else if (phase_ == Phase::terminating) {
       kill_descendants();
-      start_flushing();
+      start_concluding();
     } else {
       phase_ = Phase::done;
     }
@@ -189,21 +237,46 @@ class JobRunner {
     move_on_within(kKillTimeout);
   }
 
-  void start_flushing() {
+  void start_concluding() {
     ranks_.clear();
     relay_.close_sources();
-    if (monitor_) report(monitor_->summarize());
-    phase_ = Phase::flushing;
+    if (monitor_) monitor_->close();
+    phase_ = Phase::concluding;
     deadline_.reset();
+  }
+
+  void conclude_if_possible() {
+    if (hosts_ && !interruptions_.empty() && hosts_->goes_on_elsewhere()) {
+      relay_.say(fmt::format("host {} leaves the job to the others.", *options_.host_index));
+      hosts_->set_stage(hosts::Stage::left);
+      failure_ = 128 + *interruptions_.begin();
+      return start_flushing();
+    }
+    if (hosts_) {
+      hosts_->set_stage(hosts::Stage::done);
+      if (!hosts_->are_all_done()) return;
+      take_news_of_hosts();
+    }
+    if (monitor_) report(monitor_->summarize(), !hosts_ || hosts_->others().is_leader);
+    if (hosts_) hosts_->set_stage(hosts::Stage::closing);
+    start_flushing();
+  }
+
+  void start_flushing() {
+    phase_ = Phase::flushing;
     if (!interruptions_.empty()) move_on_within(kKillTimeout);
   }
 
-  void report(const RunSummary& summary) {
-    for (const std::string& line : to_lines(summary)) relay_.say(line);
+  void report(const RunSummary& summary, bool is_leader) {
+    if (options_.has_summary() && is_leader) {
+      for (const std::string& line : to_lines(summary)) relay_.say(line);
+    } else if (options_.has_summary() && !summary.survived) {
+      relay_.say(verdict(summary));
+    }
     if (!summary.survived) failure_ = summary.status;
 
     const std::string& path = options_.summary_path;
-    if (!path.empty() && !(std::ofstream(path) << to_json(summary) << std::flush)) {
+    if (!path.empty() && !write_summary(summary, path)) {
       relay_.say(fmt::format("cannot write {}: {}.", path, std::strerror(errno)));
       failure_ = failure_.value_or(1);
     }
@@ -213,10 +286,13 @@ class JobRunner {
   const Descriptor& parent_pipe_;
   Descriptor signals_;
   OutputRelay relay_;
+  Descriptor master_port_ = reserve_port_for_ranks();
   RankProcesses ranks_;
+  Journal journal_{options_.hosts > 1};
   std::optional<ElasticMonitor> monitor_;
+  std::optional<hosts::HostGroup> hosts_;
 
-  Phase phase_ = Phase::running;
+  Phase phase_ = Phase::meeting;
   std::optional<Clock::time_point> deadline_;
   std::optional<int> failure_;   ///< The job's exit status, once it has failed.
   std::set<int> interruptions_;  ///< The signals passed on that ask a process to end.
@@ -224,10 +300,14 @@ class JobRunner {
 
 }  // namespace
 
-int run_job(const RunOptions& options, const InheritedState& inherited,
-            const Descriptor& parent_pipe) {
+int run_job(RunOptions options, const InheritedState& inherited, const Descriptor& parent_pipe) {
+  std::optional<bootstrap::Settings> meeting;
+  if (options.hosts > 1) {
+    meeting = hosts::read_host_settings(options);
+    options.host_index = meeting->rank;
+  }
   try {
-    return JobRunner(options, inherited, parent_pipe).run();
+    return JobRunner(options, meeting, inherited, parent_pipe).run();
   } catch (const ExecError& error) {
     fmt::print(stderr, "collectives run: {}\n", error.what());
     return error.exit_status();

@@ -9,7 +9,6 @@
 namespace collectives::cli {
 
 /// Returns the job's exit status. The job is killed when `parent_pipe`, a pipe, loses its writer.
-int run_job(const RunOptions& options, const InheritedState& inherited,
-            const Descriptor& parent_pipe);
+int run_job(RunOptions options, const InheritedState& inherited, const Descriptor& parent_pipe);
 
 }  // namespace collectives::cli

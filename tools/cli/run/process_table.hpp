@@ -1,9 +1,11 @@
-// What the launcher knows of each process of a job that it monitors.
+// What the launcher knows of the processes of a job that it monitors: of each on its own host, and
+// of the others in sum.
 #pragma once
 
 #include <list>
 
-#include "base/clock.hpp"
+#include "census.hpp"
+#include "fault_log.hpp"
 #include "rank_processes.hpp"
 #include "rank_socket.hpp"
 
@@ -20,7 +22,8 @@ struct Process {
   bool joined = false;         ///< It has been in a job.
   bool out = false;            ///< It has found itself out of the job, and has not rejoined.
   Instant out_since;
-  std::optional<int> arrival;  ///< The incident that is over once the job works with it.
+  std::optional<ArrivalId> arrival;  ///< The incident that is over once the job works with it.
+  std::int64_t heartbeat_timeout_ms = 0;
 
   /// In a job that replaces ranks.
   std::optional<int> rank;
@@ -52,9 +55,10 @@ struct Process {
 
 class ProcessTable {
  public:
-  ProcessTable(RankProcesses& ranks, OutputRelay& relay) : ranks_(ranks), relay_(relay) {}
+  ProcessTable(RankProcesses& ranks, OutputRelay& relay, const FaultLog& fault_log)
+      : ranks_(ranks), relay_(relay), fault_log_(fault_log) {}
 
-  void start_founder(int rank);
+  void start_founder(int rank, int slot);
 
   /// A spare has no `slot`. Null if it cannot be started, which is reported.
   Process* start_newcomer(std::optional<int> slot);
@@ -63,11 +67,19 @@ class ProcessTable {
   [[nodiscard]] bool replaces_ranks() const { return replaces_ranks_; }
   void set_replaces_ranks() { replaces_ranks_ = true; }
 
-  /// Whether a member of such a job is in a recovery.
-  [[nodiscard]] bool is_recovering() const;
-
   /// Ends those that wait for a rank of such a job.
   void dismiss_spares();
+
+  /// Whether the job's outcome still depends on it.
+  [[nodiscard]] bool is_needed(const Process& process) const;
+
+  [[nodiscard]] Census own_census() const;
+
+  /// Of the whole job.
+  [[nodiscard]] Census census() const;
+
+  [[nodiscard]] const OtherHosts& other_hosts() const { return other_hosts_; }
+  void set_other_hosts(OtherHosts others) { other_hosts_ = std::move(others); }
 
   /// The lowest that no process has, or is to be replaced in.
   [[nodiscard]] int free_slot() const;
@@ -82,7 +94,9 @@ class ProcessTable {
  private:
   RankProcesses& ranks_;
   OutputRelay& relay_;
+  const FaultLog& fault_log_;
   std::list<Process> processes_;
+  OtherHosts other_hosts_;
   bool replaces_ranks_ = false;
 };
 

@@ -38,7 +38,7 @@ std::optional<std::string> RankProcesses::remove(pid_t pid) {
   const Rank& rank = entry.mapped();
   for (const int source : {rank.output_source, rank.error_source}) relay_.release(source);
   if (!rank.admitted) return fmt::format("newcomer {}", rank.label());
-  return fmt::format("{} {}", rank.number < options_.size ? "rank" : "member", rank.number);
+  return fmt::format("{} {}", rank.number < options_.size() ? "rank" : "member", rank.number);
 }
 
 std::vector<pid_t> RankProcesses::pids() const {

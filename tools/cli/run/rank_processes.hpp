@@ -18,6 +18,9 @@ class RankProcesses {
   RankProcesses(const RunOptions& options, const InheritedState& inherited, OutputRelay& relay)
       : options_(options), inherited_(inherited), relay_(relay) {}
 
+  /// For the processes that are started from now on.
+  void set_addresses(JobAddresses addresses) { environment_.set_addresses(std::move(addresses)); }
+
   /// `socket` is where the process reports to the launcher; empty if it is not to.
   pid_t start_founder(int rank, const std::string& socket);
   pid_t start_newcomer(int slot, const std::string& socket);
@@ -53,7 +56,7 @@ class RankProcesses {
   const RunOptions& options_;
   const InheritedState& inherited_;
   OutputRelay& relay_;
-  const JobEnvironment environment_{options_.size};
+  JobEnvironment environment_{options_};
 
   std::map<pid_t, Rank> ranks_;  ///< Not yet waited for, so their pids can't have been reused.
   int newcomers_ = 0;

@@ -26,7 +26,11 @@ Milliseconds delay_after(int early_failures) {
 Instant Respawner::advance(Instant now) {
   Instant next = Instant::max();
   const bool goes_on = job_goes_on();
-  goes_on ? start_spares() : table_.dismiss_spares();
+  if (goes_on) {
+    next = start_spares(now);
+  } else {
+    table_.dismiss_spares();
+  }
   std::list<Process>& processes = table_.processes();
   for (auto each = processes.begin(); each != processes.end();) {
     const auto process = each++;
@@ -53,23 +57,37 @@ Instant Respawner::advance(Instant now) {
 }
 
 bool Respawner::is_exhausted() const {
+  if (table_.other_hosts().awaits_successor) return false;
   // One that has ended stays in the table until it is replaced, or its place is given up.
-  return std::ssize(table_.processes()) < options_.size && table_.is_recovering() && job_goes_on();
+  const Census census = table_.census();
+  return census.places < options_.size() && census.is_recovering && job_goes_on();
 }
 
-void Respawner::start_spares() {
-  if (!table_.replaces_ranks() || std::exchange(has_started_spares_, true)) return;
-  for (int count = 0; count < options_.spares; ++count) table_.start_newcomer(std::nullopt);
+Instant Respawner::start_spares(Instant now) {
+  if (options_.spares == 0 || !table_.replaces_ranks()) return Instant::max();
+  std::set<int> ranks;
+  for (const Process& process : table_.processes()) {
+    if (process.id && !process.status) ranks.insert(process.rank.value_or(*process.id));
+  }
+  const auto places = std::ssize(table_.processes()) + places_given_up_;
+  const auto lacking = options_.spares - (places - std::ssize(ranks));
+  if (lacking > 0 && std::exchange(has_started_spares_, true)) {
+    short_of_spares_since_ = short_of_spares_since_.value_or(now);
+    const Instant due = *short_of_spares_since_ + kLongestWaitForRecovery;
+    if (now < due && spares_are_taking_over()) return due;
+    relay_.say("starting another spare.");
+  }
+  short_of_spares_since_.reset();
+  for (int count = 0; count < lacking; ++count) {
+    if (table_.start_newcomer(std::nullopt) == nullptr) ++places_given_up_;
+  }
+  return Instant::max();
 }
 
 bool Respawner::spares_are_taking_over() const {
-  const std::list<Process>& processes = table_.processes();
-  const auto holders = std::ranges::count_if(processes, [&](const Process& each) {
-    return each.rank && !each.status && !fault_log_.vacated_at(*each.id);
-  });
-  const auto waiting = std::ranges::count_if(processes, &Process::is_waiting);
-  return options_.spares > 0 && holders + waiting >= options_.size &&
-         (holders < options_.size || table_.is_recovering());
+  const Census census = table_.census();
+  return options_.spares > 0 && census.holders + census.waiting >= options_.size() &&
+         (census.holders < options_.size() || census.is_recovering);
 }
 
 Instant Respawner::time_to_replace(const Process& ended) const {
@@ -79,16 +97,15 @@ Instant Respawner::time_to_replace(const Process& ended) const {
 }
 
 bool Respawner::job_goes_on() const {
-  if (fault_log_.why_given_up()) return false;
-  return std::ranges::any_of(table_.processes(), [&](const Process& process) {
-    return process.socket.connected() && !process.out && !fault_log_.vacated_at(*process.id);
-  });
+  return !fault_log_.why_given_up() &&
+         (table_.other_hosts().census.goes_on || table_.own_census().goes_on);
 }
 
 bool Respawner::needs_replacing(const Process& ended) const {
   if (!ended.id) return *ended.status != 0 || ended.is_spare;
   // All ranks end their steps together, so one that is missing from a recovery has not finished.
-  if (ended.rank && (fault_log_.left_its_rank(*ended.id) || table_.is_recovering())) return true;
+  if (ended.rank && (fault_log_.left_its_rank(*ended.id) || table_.census().is_recovering))
+    return true;
   // SIGKILL leaves no doubt, so there is no need to wait for a survivor to report the death.
   if (ended.joined && exit_status_of(*ended.status) == 128 + SIGKILL) return true;
   return fault_log_.evicted_at(*ended.id) &&
@@ -117,7 +134,15 @@ int Respawner::early_failures(const Process& ended) const {
   return early ? ended.early_failures + 1 : 0;
 }
 
+bool Respawner::has_moved(const Process& ended) const {
+  const std::optional<MemberId> successor =
+      ended.id ? fault_log_.successor_of(*ended.id) : std::nullopt;
+  return successor && std::ranges::count(table_.other_hosts().census.members, *successor,
+                                         &Census::Member::id) != 0;
+}
+
 void Respawner::replace(const Process& ended) {
+  if (has_moved(ended)) return;
   const std::string name = ended.id ? ended.name() : "the one that failed";
   const int failures = early_failures(ended);
   if (failures >= kMostEarlyFailures) {
@@ -125,16 +150,21 @@ void Respawner::replace(const Process& ended) {
         fmt::format("{} processes in a row failed soon after their start, so no other takes "
                     "their place.",
                     failures));
+    ++places_given_up_;
     return;
   }
 
   if (options_.spares > 0) {
     relay_.say("starting another spare.");
-    if (Process* spare = table_.start_newcomer(std::nullopt)) spare->early_failures = failures;
+    if (Process* spare = table_.start_newcomer(std::nullopt)) {
+      spare->early_failures = failures;
+    } else {
+      ++places_given_up_;
+    }
     return;
   }
   relay_.say(fmt::format("starting a newcomer in place of {}.", name));
-  const int arrival = fault_log_.add_arrival("respawn", std::nullopt, Clock::now());
+  const ArrivalId arrival = journal_.write_arrival("respawn", std::nullopt);
   if (Process* newcomer = table_.start_newcomer(ended.slot)) {
     newcomer->arrival = arrival;
     newcomer->early_failures = failures;

@@ -1,6 +1,12 @@
 #include "summary.hpp"
 
+#include <collectives/descriptor.hpp>
+
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
+
+#include <fstream>
 
 namespace collectives::cli {
 namespace {
@@ -19,16 +25,6 @@ const char* unit_of(const RunSummary& summary) {
   return summary.replaces_ranks ? "rank" : "member";
 }
 
-std::string verdict(const RunSummary& summary) {
-  const auto count = [](std::size_t number, std::string_view noun) {
-    return fmt::format("{} {}{}", number, noun, number == 1 ? "" : "s");
-  };
-  return fmt::format("the job {} after {:.2f} s: {} finished, {} lost.",
-                     summary.survived ? "succeeded" : "failed", seconds(*summary.length),
-                     count(summary.finished.size(), unit_of(summary)),
-                     count(summary.calls_lost(), "call"));
-}
-
 }  // namespace
 
 int RunSummary::calls_lost() const {
@@ -41,11 +37,22 @@ int RunSummary::injections_of(int fault) const {
   return static_cast<int>(std::ranges::count(rows, std::optional(fault), &Row::planned));
 }
 
-std::vector<std::string> to_lines(const RunSummary& summary) {
+std::string verdict(const RunSummary& summary) {
   if (!summary.length) {
-    return {fmt::format("the job never formed: no rank finished the library's start-up{}.",
-                        summary.plan.faults.empty() ? "" : ", so no fault struck")};
+    return fmt::format("the job never formed: no rank finished the library's start-up{}.",
+                       summary.plan.faults.empty() ? "" : ", so no fault struck");
   }
+  const auto count = [](std::size_t number, std::string_view noun) {
+    return fmt::format("{} {}{}", number, noun, number == 1 ? "" : "s");
+  };
+  return fmt::format("the job {} after {:.2f} s: {} finished, {} lost.",
+                     summary.survived ? "succeeded" : "failed", seconds(*summary.length),
+                     count(summary.finished.size(), unit_of(summary)),
+                     count(summary.calls_lost(), "call"));
+}
+
+std::vector<std::string> to_lines(const RunSummary& summary) {
+  if (!summary.length) return {verdict(summary)};
 
   std::vector<std::string> lines;
   if (!summary.rows.empty()) {
@@ -66,6 +73,13 @@ std::vector<std::string> to_lines(const RunSummary& summary) {
   if (summary.why_given_up) lines.push_back("the job could not recover: " + *summary.why_given_up);
   lines.push_back(verdict(summary));
   return lines;
+}
+
+bool write_summary(const RunSummary& summary, const std::string& path) {
+  // Not every file system has locks.
+  const Descriptor lock(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+  if (lock) flock(lock.get(), LOCK_EX);
+  return static_cast<bool>(std::ofstream(path) << to_json(summary) << std::flush);
 }
 
 }  // namespace collectives::cli

@@ -26,9 +26,12 @@ struct RunSummary {
     // In a job that replaces ranks.
     std::optional<int> rank{};
     std::optional<MemberId> successor{};
+
+    std::optional<int> host{};  ///< The index of one that was lost.
   };
 
   int founders = 0;
+  int hosts = 1;
   FaultPlan plan;
   std::optional<Span> length{};  ///< Empty if the job never formed.
   bool survived = false;
@@ -45,7 +48,13 @@ struct RunSummary {
   [[nodiscard]] int injections_of(int fault) const;
 };
 
+/// One line, with which to_lines() ends.
+std::string verdict(const RunSummary& summary);
+
 std::vector<std::string> to_lines(const RunSummary& summary);
 std::string to_json(const RunSummary& summary);
+
+/// As JSON. The launchers of other hosts may be writing the same file. Sets errno if it fails.
+bool write_summary(const RunSummary& summary, const std::string& path);
 
 }  // namespace collectives::cli

@@ -20,7 +20,8 @@ nlohmann::ordered_json row_json(const RunSummary& summary, const RunSummary::Row
           {"calls_lost", row.calls_lost},
           {"outcome", row.outcome},
           {"rank", row.rank ? Json(*row.rank) : Json()},
-          {"successor", row.successor ? Json(*row.successor) : Json()}};
+          {"successor", row.successor ? Json(*row.successor) : Json()},
+          {"host", row.host ? Json(*row.host) : Json()}};
 }
 
 }  // namespace
@@ -38,6 +39,7 @@ std::string to_json(const RunSummary& summary) {
   const Json document{{"format", "collectives-run"},
                       {"version", 1},
                       {"founders", summary.founders},
+                      {"hosts", summary.hosts},
                       {"seed", summary.plan.seed},
                       {"plan", plan},
                       {"formed", summary.length.has_value()},

@@ -96,9 +96,14 @@ std::vector<MemberProcess> member_processes_at(const std::string& rendezvous) {
     }
   }
   std::vector<MemberProcess> processes = member_processes_among(own);
+  // `collectives run --hosts` adds addresses to both ends of the list that it was given.
+  const auto as_list = [](std::string_view text) {
+    constexpr std::string_view kTcp = "tcp://";
+    return "," + std::string(text.starts_with(kTcp) ? text.substr(kTcp.size()) : text) + ",";
+  };
   std::erase_if(processes, [&](const MemberProcess& process) {
-    return bootstrap::trimmed(process.environment("COLLECTIVES_RENDEZVOUS").value_or("")) !=
-           rendezvous;
+    const std::string given = process.environment("COLLECTIVES_RENDEZVOUS").value_or("");
+    return as_list(bootstrap::trimmed(given)).find(as_list(rendezvous)) == std::string::npos;
   });
   return processes;
 }
