@@ -136,14 +136,14 @@ class Lane : public Pollable, public std::enable_shared_from_this<Lane> {
 
   /// Waits spin only where this member has a core to itself.
   void pace_for(const control::GroupView& view) {
-    has_own_core_ = view.roster->ranks_per_core(view.self()) <= 1;
-    meter_.set_crowded(!has_own_core_);
+    core_ = view.roster->ranks_per_core(view.self()) <= 1 ? Core::own : shared_or_rationed();
+    meter_.set_crowded(core_ != Core::own);
   }
 
   /// The loop of every wait. `attempt` is advance(), named so that it can be inlined.
   template <typename Attempt, typename Done>
   void drive(Attempt attempt, const Done& done) {
-    Backoff backoff(has_own_core_);
+    Backoff backoff(core_);
     bool slept = false;
     while (!done()) {
       if (step(attempt) || progress_thread_.stand_in()) {
@@ -205,7 +205,7 @@ class Lane : public Pollable, public std::enable_shared_from_this<Lane> {
   const Interrupted interrupted_;
 
   // The driver's own.
-  bool has_own_core_ = false;
+  Core core_ = Core::shared;
   std::uint64_t recoveries_ = 0;
   std::uint64_t evictions_ = 0;
   PollSet poll_set_;

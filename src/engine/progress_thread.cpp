@@ -61,7 +61,7 @@ void ProgressThread::run() {
   keep_to_numa_node(numa_node_);
   std::vector<std::shared_ptr<Pollable>> lanes;
   PollSet poll_set;
-  Backoff backoff(/*has_own_core=*/false);  // The caller is computing on it.
+  Backoff backoff(Core::shared);  // The caller is computing on it.
   while (true) {
     if (has_news_.load(std::memory_order_relaxed)) {
       if (!take_news(lanes)) return;

@@ -2,12 +2,15 @@
 
 #include <sched.h>
 
+#include "base/host.hpp"
+
 namespace collectives::engine {
 namespace {
 
 using namespace std::chrono_literals;
 
 constexpr Clock::duration kYieldTime = 1ms;
+constexpr Clock::duration kRationedYieldTime = 20us;  // About what a sleep costs.
 constexpr Clock::duration kFirstSleep = 500us;
 constexpr Clock::duration kLongestSleep = 50ms;
 
@@ -38,12 +41,17 @@ void PollSet::sleep(Clock::duration longest) {
   ppoll(entries_.data(), distinct, &limit, nullptr);
 }
 
+Core shared_or_rationed() {
+  static const bool has_quota = usable_cores() < static_cast<double>(allowed_cpus().size());
+  return has_quota ? Core::rationed : Core::shared;
+}
+
 bool Backoff::yield() {
   if (attempts_ == spins_ + 1) {
     sleep_ = {};
   } else if (attempts_ == spins_ + 2) {
     // Most waits on a crowded host end after one turn of the scheduler, and need no clock.
-    yielding_until_ = Clock::now() + kYieldTime;
+    yielding_until_ = Clock::now() + (core_ == Core::rationed ? kRationedYieldTime : kYieldTime);
   } else if (Clock::now() >= yielding_until_) {
     return false;
   }

@@ -34,11 +34,21 @@ class PollSet final : public Sleeper {
   Clock::duration longest_ = Clock::duration::max();
 };
 
+/// What a waiting thread runs on.
+enum class Core {
+  own,
+  shared,
+  rationed,  ///< Shared through a CPU quota, which a yield on an idle core only uses up.
+};
+
+/// For a rank that has no core of its own.
+Core shared_or_rationed();
+
 /// Paces the attempts of one wait.
 class Backoff {
  public:
   /// A thread that shares its core must not spin: the peer that it waits for may need that core.
-  explicit Backoff(bool has_own_core) : spins_(has_own_core ? kSpins : 0) {}
+  explicit Backoff(Core core) : spins_(core == Core::own ? kSpins : 0), core_(core) {}
 
   void reset() { attempts_ = 0; }
 
@@ -62,6 +72,7 @@ class Backoff {
   bool yield();
 
   long spins_;
+  Core core_;
   long attempts_ = 0;
   Instant yielding_until_;
   Clock::duration sleep_{};
