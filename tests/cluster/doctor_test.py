@@ -76,6 +76,16 @@ class Doctor(ClusterTest):
         self.assertRegex(self.entry(first, "links")[0], "^2 of 2 between 2 hosts work")
         self.expect_problems([alone], rf"^node1 \(rank 1\): cannot meet the other ranks at {TCP}")
 
+    @three_hosts
+    def test_a_host_that_is_cut_off_meanwhile_is_named(self):
+        # So slow that its probe is still under way at the cut.
+        shell("node1", "tc qdisc replace dev eth0 root tbf rate 200kbit burst 16kb latency 1s")
+        doctors = self.start_ranks(HOSTS, [*DOCTOR, "--timeout", "6s"], TCP)
+        self.wait_until("it sends", lambda: int(cluster("sent", "node1")) > 30_000, doctors)
+        cluster("cut", "node1")
+        self.finish(doctors, status=1)
+        self.assertIn("node1 (rank 1) stopped answering", self.entry(doctors[0], "problems")[0])
+
     def test_a_doctor_is_not_taken_for_a_rank_of_a_job(self):
         variables = {"COLLECTIVES_SIZE": 2, "COLLECTIVES_RENDEZVOUS": TCP}
         once = ["cluster_member", "once"]
