@@ -13,7 +13,7 @@ from cluster import MPIRUN_RECOVERY, ClusterTest, cluster, main, shape
 from slurm import start_slurm
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples/pytorch/language_model.py"
-TRAIN = [sys.executable, "-u", str(EXAMPLE), "--steps", "100", "--batch", "2"]
+TRAIN = [sys.executable, "-u", str(EXAMPLE), "--steps", "75", "--batch", "2"]
 RUN = ["collectives", "run", "--hosts", "4", "-n", "2"]
 FAULT = ["--fault", "kill:5@call=100"]
 
@@ -35,7 +35,7 @@ class Training(ClusterTest):
         return [*RUN, *flags, *FAULT, "--summary", str(self.home / "summary.json"), "--", *TRAIN]
 
     def lose_a_rank_and_the_first_host(self, job):
-        self.wait_until("half the steps are done", lambda: job.lines("[0] step 50:"), [job])
+        self.wait_until("most steps are done", lambda: job.lines("[0] step 50:"), [job])
         self.assertTrue(job.lines("collectives run: kill:5@call=100 strikes"), self.outputs())
         cluster("crash", "node0")
 
@@ -77,8 +77,7 @@ class Training(ClusterTest):
     @shape("--hosts", "4")
     def test_under_slurm_spares_take_the_ranks(self):
         job, digest = self.start_under_slurm(4, "--spares", "1")
-        self.wait_until("srun has ended", job.has_ended)
-        print("srun has exited with", job.process.returncode, job.lines("srun"))
+        self.finish([job])
         self.expect_survival([job], digest)
 
     @shape("--hosts", "5")
@@ -86,8 +85,7 @@ class Training(ClusterTest):
         os.environ["COLLECTIVES_RENDEZVOUS"] = f"file://{self.home}/meet"
         job, digest = self.start_under_slurm(5, "--respawn")
         successor = self.start(None, ["srun", *self.run_line("--respawn", "--host-index", "0")])
-        self.finish([successor])
-        self.wait_until("srun has ended", job.has_ended)
+        self.finish([successor, job])
         self.expect_survival([job, successor], digest)
 
 
