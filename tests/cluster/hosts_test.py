@@ -235,6 +235,17 @@ class Replacement(HostsTest):
         self.assertEqual(rows_of(self.stop(job), "host"), [("host", n) for n in range(3)])
 
     @shape("--hosts", "3")
+    def test_a_job_that_shrinks_grows_again_with_a_successor(self):
+        command = ["cluster_member", "train", str(self.home / "stop"), str(HEARTBEAT_MS)]
+        job = self.launch_all(3, "-n 2 --respawn", command)
+        self.await_members(job, 6, newest=5)
+        cluster("kill", "node1")
+        self.await_members([job[0], job[2]], 4, newest=5)
+        job[1] = self.launch(1, "--hosts 3 -n 2 --respawn", command)
+        self.await_members(job, 6, newest=7)
+        self.assertEqual(self.stop(job)["finished"], [0, 1, 4, 5, 6, 7])
+
+    @shape("--hosts", "3")
     def test_a_signal_to_all_launchers_ends_the_job(self):
         job = self.launch_all(3, "-n 1 --spares 1", self.protect(LONG_HEARTBEAT_MS))
         self.await_spares(job, 3)
