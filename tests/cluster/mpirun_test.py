@@ -60,19 +60,27 @@ class Mpirun(ClusterTest):
         mpirun = [MPIRUN, "--bind-to", "none", "--host", "node0,node1", *ELASTIC_RUN]
         self.expect_elastic([(None, mpirun)], ("node1", []))
 
-    @shape("--hosts", "3")
-    def test_it_ends_with_a_job_that_has_outlived_its_first_host(self):
-        stop = self.home / "stop"
-        run = [*MPIRUN_RECOVERY, "collectives", "run", "--hosts", "3", "-n", "1", "--spares", "1"]
-        job = self.mpirun(
-            *run, "cluster_member", "protect", str(stop), "3000", hosts="node0,node1,node2"
-        )
+    def lose_the_first_host(self, *flags):
+        run = [*MPIRUN_RECOVERY, "collectives", "run", "--hosts", "3", "-n", "1", *flags]
+        program = ["cluster_member", "protect", str(self.home / "stop"), "3000"]
+        job = self.mpirun(*run, *program, hosts="node0,node1,node2")
         self.wait_until("it trains", lambda: job.lines("[0] step 3 "), [job])
         cluster("kill", "node0")
+        return job
+
+    @shape("--hosts", "3")
+    def test_it_ends_with_a_job_that_has_outlived_a_host(self):
+        job = self.lose_the_first_host("--spares", "1")
         self.wait_until("it goes on", lambda: any(" id 3 " in it for it in job.lines("[0]")), [job])
-        stop.touch()
+        (self.home / "stop").touch()
         self.finish([job])
         self.assertTrue(job.lines("collectives run: the job succeeded"), self.outputs())
+
+    @shape("--hosts", "3")
+    def test_it_ends_with_a_job_that_has_not(self):
+        job = self.lose_the_first_host("--grace", "0")
+        self.wait_until("mpirun has ended", job.has_ended)
+        self.assertTrue(job.lines("collectives run: ending the ranks"), self.outputs())
 
 
 if __name__ == "__main__":

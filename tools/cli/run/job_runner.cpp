@@ -58,8 +58,7 @@ class JobRunner {
   int run() {
     for (move_on_if_due(); phase_ != Phase::done; move_on_if_due()) wait_for_events();
     const int status = failure_.value_or(relay_.lost_output() ? 1 : 0);
-    if (hosts_) hosts_->tell_outer_launcher(status);
-    return status;
+    return hosts_ ? hosts_->tell_outer_launcher(status) : status;
   }
 
  private:

@@ -272,7 +272,7 @@ bool HostGroup::may_exit() const {
          std::ranges::all_of(colleagues(), is_closing);
 }
 
-void HostGroup::tell_outer_launcher(int status) const {
+int HostGroup::tell_outer_launcher(int status) const {
   int hosts_heard = 1;
   bool has_lost_host = false;
   for (const Peer& peer : mesh_.peers()) {
@@ -282,8 +282,8 @@ void HostGroup::tell_outer_launcher(int status) const {
   }
   // A minority that has failed may have been cut off from a job that goes on.
   const bool may_be_cut_off = status != 0 && 2 * hosts_heard <= options_.hosts;
-  if (state_.stage == Stage::closing && has_lost_host && !may_be_cut_off)
-    end_mpirun(settings_, status);
+  if (state_.stage != Stage::closing || !has_lost_host || may_be_cut_off) return status;
+  return end_mpirun(settings_, status);
 }
 
 }  // namespace collectives::cli::hosts

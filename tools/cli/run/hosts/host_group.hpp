@@ -48,8 +48,9 @@ class HostGroup {
   /// Whether the others no longer need to hear from this launcher.
   [[nodiscard]] bool may_exit() const;
 
-  /// Tells the cluster's launcher, if that cannot see by itself that the job has ended.
-  void tell_outer_launcher(int status) const;
+  /// Tells the cluster's launcher, if that cannot see by itself that the job has ended. Returns
+  /// the status to exit with.
+  [[nodiscard]] int tell_outer_launcher(int status) const;
 
  private:
   void meet();

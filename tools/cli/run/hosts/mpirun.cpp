@@ -16,17 +16,19 @@ constexpr std::chrono::seconds kTimeForLastOutput{1};
 
 }  // namespace
 
-void end_mpirun(const bootstrap::Settings& settings, int status) {
+int end_mpirun(const bootstrap::Settings& settings, int status) {
   if (settings.launcher != "mpirun" ||
       bootstrap::process_environment("OMPI_MCA_orte_enable_recovery").value_or("0") == "0") {
-    return;
+    return status;
   }
   std::this_thread::sleep_for(kTimeForLastOutput);
   try {
     bootstrap::abort_through_pmix(status);
+    return 0;  // It takes no status for its own, and any other than this one keeps it waiting.
   } catch (const Error& error) {
     fmt::print(stderr, "collectives run: the job has ended, but mpirun cannot be told: {}\n",
                error.what());
+    return status;
   }
 }
 

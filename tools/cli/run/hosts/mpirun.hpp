@@ -6,8 +6,8 @@
 
 namespace collectives::cli::hosts {
 
-/// If that is how this launcher was started, has mpirun end, and tells it the job's
-/// `status`.
-void end_mpirun(const bootstrap::Settings& settings, int status);
+/// If that is how this launcher was started, has mpirun end. Returns what to exit with in place of
+/// the job's `status`.
+int end_mpirun(const bootstrap::Settings& settings, int status);
 
 }  // namespace collectives::cli::hosts
