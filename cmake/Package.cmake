@@ -36,7 +36,7 @@ install(FILES ${PROJECT_BINARY_DIR}/collectives.pc DESTINATION ${CMAKE_INSTALL_L
 # The licences of the libraries that are compiled in, or that a wheel carries, from Debian's and
 # Ubuntu's packages of them.
 set(licence_folder ${CMAKE_INSTALL_DOCDIR}/licenses)
-set(bundled libsodium-dev libfmt-dev)
+set(bundled libsodium-dev libssl-dev libxxhash-dev libfmt-dev)
 if(COLLECTIVES_BUILD_TOOLS)
   list(APPEND bundled libcli11-dev nlohmann-json3-dev libsimdjson-dev)
   # simdjson's file only refers to it.

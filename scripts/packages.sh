@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Sourced by the other scripts: what they need, and how to get it.
 
-build_packages=(g++ cmake ninja-build make pkg-config libsodium-dev libfmt-dev libcli11-dev
-  nlohmann-json3-dev libsimdjson-dev)
+build_packages=(g++ cmake ninja-build make pkg-config libsodium-dev libssl-dev libxxhash-dev
+  libfmt-dev libcli11-dev nlohmann-json3-dev libsimdjson-dev)
 # shellcheck disable=SC2034
 demo_packages=("${build_packages[@]}" zlib1g-dev dataset-fashion-mnist openmpi-bin libopenmpi-dev
   python3)

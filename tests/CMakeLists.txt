@@ -1,7 +1,7 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Testing.cmake)
 
-foreach(folder cuda/stand_in support base control bootstrap telemetry reduce schedule algorithms
-               engine simulation transports communicator cuda/code training fuzz)
+foreach(folder cuda/stand_in support base net control bootstrap telemetry reduce schedule
+               algorithms engine simulation transports communicator cuda/code training fuzz)
   add_subdirectory(${folder})
 endforeach()
 if(TARGET collectives_stand_in)

@@ -111,11 +111,37 @@ typedef struct coll_options {
   int reserved_too;
   const char* metrics;
   const char* name;
+  const char* encrypt;
 } coll_options;
 
-#define COLL_OPTIONS_INIT                                                                         \
-  {sizeof(coll_options), COLL_RAISE, -1, 0, 0,    NULL, NULL, -1,   -1,   NULL, NULL, NULL, NULL, \
-   COLL_LOG_DEFAULT,     -1,         0,  0, NULL, NULL, NULL, NULL, NULL, 0,    0,    NULL, NULL}
+#define COLL_OPTIONS_INIT \
+  {sizeof(coll_options),  \
+   COLL_RAISE,            \
+   -1,                    \
+   0,                     \
+   0,                     \
+   NULL,                  \
+   NULL,                  \
+   -1,                    \
+   -1,                    \
+   NULL,                  \
+   NULL,                  \
+   NULL,                  \
+   NULL,                  \
+   COLL_LOG_DEFAULT,      \
+   -1,                    \
+   0,                     \
+   0,                     \
+   NULL,                  \
+   NULL,                  \
+   NULL,                  \
+   NULL,                  \
+   NULL,                  \
+   0,                     \
+   0,                     \
+   NULL,                  \
+   NULL,                  \
+   NULL}
 
 typedef struct coll_create_options {
   size_t struct_size;

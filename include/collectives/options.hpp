@@ -80,6 +80,9 @@ struct Options {
   /// What traces, metrics and `collectives status` call this communicator; its first 200 bytes.
   /// By default "world", a subgroup's name, or such as "world/split0". It is not inherited.
   std::string name{};
+
+  /// COLLECTIVES_ENCRYPT: `auto`, `always` or `never`. It belongs to the job, not to a sub-group.
+  std::string encrypt{};
 };
 
 /// The caller's own exchange of bytes. Every rank passes `mine` of one length, and gets every

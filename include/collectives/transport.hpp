@@ -107,8 +107,34 @@ enum class SocketKind {
   network,  ///< TCP.
 };
 
+/// Bytes to and from one peer, over TCP. Between hosts they are checked, encrypted if the settings
+/// say so, and sent again over a new connection if one breaks. No call blocks. What has been
+/// flushed is still delivered once the stream is destroyed.
+class TcpStream {
+ public:
+  TcpStream() = default;
+  TcpStream(const TcpStream&) = delete;
+  TcpStream& operator=(const TcpStream&) = delete;
+  virtual ~TcpStream() = default;
+
+  /// Takes bytes from the start of `head` followed by `body`, and returns how many.
+  virtual std::size_t write(std::span<const std::byte> head, std::span<const std::byte> body) = 0;
+
+  /// Whether it is connected, and all that it has taken will arrive with no further call.
+  virtual bool flush() = 0;
+
+  /// Returns how many bytes it has put at the start of `into`.
+  virtual std::size_t read(std::span<std::byte> into) = 0;
+
+  /// Makes a sleep end when more can move in that direction.
+  virtual void watch(Direction direction, Sleeper& sleeper) = 0;
+
+  /// Why nothing more will move in that direction; empty while it may.
+  [[nodiscard]] virtual std::string fault(Direction direction) const = 0;
+};
+
 /// What the library does for one channel. It outlives the channel.
-class ChannelContext {
+class COLLECTIVES_API ChannelContext {
  public:
   /// The members that the channel may reach, this one among them.
   [[nodiscard]] virtual std::span<const MemberId> members() const = 0;
@@ -125,6 +151,11 @@ class ChannelContext {
   /// again, for its arrival ends a sleep. Each end gets it once. A pair that wants several
   /// tells them apart by `number`.
   virtual Descriptor connect(Peer peer, SocketKind kind, std::uint8_t number = 0) = 0;
+
+  /// A stream to this channel in `peer`, at most once for each `number`, and not for one that
+  /// connect() has had. Unlike such a socket, it outlasts the faults of a network. The default is
+  /// only that socket.
+  virtual std::unique_ptr<TcpStream> open_stream(Peer peer, std::uint8_t number);
 
   /// Says that an operation cannot go on because the link to `peer` is gone. The operation then
   /// stays `blocked`, while the library finds the cause and ends the call.
@@ -210,6 +241,10 @@ class COLLECTIVES_API Transport {
 
   /// If not, elastic groups and newcomers do not use it. Asked before address().
   [[nodiscard]] virtual bool outlives_deaths() const { return true; }
+
+  /// Whether its payloads stay within a host, or travel only in a TcpStream. If not,
+  /// COLLECTIVES_ENCRYPT=always rules it out. Asked before address().
+  [[nodiscard]] virtual bool can_be_confidential() const { return false; }
 
   /// If not, no thread of the library's own calls it or its channels, and the job's requests move
   /// only while a caller waits for a call or tests one. Asked after address().

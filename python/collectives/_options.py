@@ -43,6 +43,7 @@ class JobOptions(NamedOptions, total=False):
     secret: str
     transport: str
     network_interface: str
+    encrypt: Literal["auto", "never", "always"]
     join: bool
     require_quorum: bool
     fused: Literal["auto", "never", "always"]

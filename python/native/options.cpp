@@ -41,6 +41,7 @@ void bind_options(nb::module_& module) {
       .def_rw("network_interface", &Options::network_interface)
       .def_rw("join", &Options::join)
       .def_rw("require_quorum", &Options::require_quorum)
+      .def_rw("encrypt", &Options::encrypt)
       .def_rw("fused", &Options::fused)
       .def_rw("tuning", &Options::tuning)
       .def_rw("trace", &Options::trace)

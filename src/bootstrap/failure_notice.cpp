@@ -29,18 +29,24 @@ std::optional<Message> await_message(net::HandshakeSocket& socket, Milliseconds 
 }
 
 /// A Dialer would need two more descriptors, for its event loop.
-bool shake_hands(net::HandshakeSocket& socket, const net::Key& key, Milliseconds timeout) {
+net::Session shake_hands(net::HandshakeSocket socket, const net::Key& key, Encryption encryption,
+                         Milliseconds timeout) {
   const auto challenge = await_message<net::Challenge>(socket, timeout);
   if (!challenge || challenge->magic != net::kMagic || challenge->version != net::kProtocolVersion)
-    return false;
-  const net::Response response = net::respond(key, *challenge, {});
+    return {};
+  const net::Response response =
+      net::respond(key, *challenge, {.protection = net::protection_for(socket.fd(), encryption)});
   socket.write(response);
   const auto answer = await_message<net::Answer>(socket, timeout);
-  return answer && answer->status == net::HandshakeStatus::accepted &&
-         net::is_authentic(key, *challenge, response, *answer);
+  if (!answer || answer->status != net::HandshakeStatus::accepted ||
+      !net::is_authentic(key, *challenge, response, *answer)) {
+    return {};
+  }
+  return net::open_session(net::Role::dialer, socket.take(), key, *challenge, response, *answer);
 }
 
-void deliver_notice(RendezvousPoint& point, const net::Key& key, const std::string& notice) {
+void deliver_notice(RendezvousPoint& point, const net::Key& key, Encryption encryption,
+                    const std::string& notice) {
   const Instant deadline = Clock::now() + kFailureNoticeTime;
   const auto time_left = [&] { return std::chrono::ceil<Milliseconds>(deadline - Clock::now()); };
   // If this process served the rendezvous, another takes a moment to claim it.
@@ -49,9 +55,10 @@ void deliver_notice(RendezvousPoint& point, const net::Key& key, const std::stri
     for (const net::Endpoint& endpoint : endpoints) {
       net::SocketResult result = net::start_connecting(endpoint);
       if (!result.socket) continue;
-      net::HandshakeSocket socket(std::move(result.socket));
-      if (!shake_hands(socket, key, time_left() / std::ssize(endpoints))) continue;
-      socket.write(notice);  // A string is encoded after its length, as a MessageLink expects.
+      net::Session session = shake_hands(net::HandshakeSocket(std::move(result.socket)), key,
+                                         encryption, time_left() / std::ssize(endpoints));
+      if (!session) continue;
+      net::HandshakeSocket socket(net::MessageLink::send_once(std::move(session), notice));
       // A server forgets a meeting at which no one waits, so this stays until the reply begins.
       if (await_message<std::uint32_t>(socket, time_left())) return;
     }
@@ -72,7 +79,7 @@ void send_failure_notice(const Settings& settings, const Error& error, const Log
                            ? RendezvousPoint::open(*settings.announced, settings.network_interface)
                            : RendezvousPoint::open(parse_rendezvous(settings.rendezvous).front(),
                                                    settings.network_interface);
-    deliver_notice(*point, net::Key(settings.secret), wire::encode(request));
+    deliver_notice(*point, net::Key(settings.secret), settings.encryption, wire::encode(request));
   } catch (...) {  // NOLINT(bugprone-empty-catch): the others then name this rank at the time-out.
   }
 }

@@ -27,31 +27,31 @@ Directory Directory::of(const net::Digest& job, const control::Roster& roster) {
   return directory;
 }
 
-void InquiryServer::list(Descriptor socket, Listing listing) {
+void InquiryServer::list(net::Session session, Listing listing) {
   auto* directory = std::get_if<Directory>(&listing);
-  if (directory != nullptr && net::is_from_owner(socket.get())) {
+  if (directory != nullptr && net::is_from_owner(session.socket.get())) {
     directory->inquiry_secret = net::inquiry_secret(job_key_);
     directory->drain_secret = net::drain_secret(job_key_);
   }
-  reply(std::move(socket), wire::encode(listing));
+  reply(std::move(session), wire::encode(listing));
 }
 
-void InquiryServer::hold(Descriptor socket) {
+void InquiryServer::hold(net::Session session) {
   if (held_.size() == kMostInquirers) held_.pop_front();
-  held_.push_back(std::move(socket));
+  held_.push_back(std::move(session));
 }
 
 void InquiryServer::reply_to_held(std::string_view message) {
-  for (Descriptor& socket : std::exchange(held_, {})) reply(std::move(socket), message);
+  for (net::Session& session : std::exchange(held_, {})) reply(std::move(session), message);
 }
 
-void InquiryServer::reply(Descriptor socket, std::string_view message) {
+void InquiryServer::reply(net::Session session, std::string_view message) {
   if (inquirers_.size() == kMostInquirers) inquirers_.pop_front();
   const auto inquirer = inquirers_.emplace(inquirers_.end(), loop_);
   const auto dismiss = [this, inquirer](auto... /*message*/) { inquirers_.erase(inquirer); };
   try {
     inquirer->timer.set(kTimeToTakeReply, dismiss);
-    inquirer->link.emplace(loop_, std::move(socket), dismiss, dismiss);
+    inquirer->link.emplace(loop_, std::move(session), dismiss, dismiss);
     inquirer->link->send(message);
   } catch (const std::exception&) {
     // From the loop it would count as this member's own fault, and fail its groups.

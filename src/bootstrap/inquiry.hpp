@@ -58,11 +58,11 @@ class InquiryServer {
  public:
   InquiryServer(net::EventLoop& loop, const net::Key& job_key) : loop_(loop), job_key_(job_key) {}
 
-  void reply(Descriptor socket, std::string_view message);
-  void list(Descriptor socket, Listing listing);
+  void reply(net::Session session, std::string_view message);
+  void list(net::Session session, Listing listing);
 
   /// Keeps an inquirer waiting, for as long as it takes, until reply_to_held().
-  void hold(Descriptor socket);
+  void hold(net::Session session);
   void reply_to_held(std::string_view message);
 
  private:
@@ -78,7 +78,7 @@ class InquiryServer {
 
   // The oldest first.
   std::list<Inquirer> inquirers_;
-  std::list<Descriptor> held_;
+  std::list<net::Session> held_;
 };
 
 }  // namespace collectives::bootstrap

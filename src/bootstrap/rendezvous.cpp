@@ -38,6 +38,7 @@ Rendezvous::Rendezvous(net::EventLoop& loop, const Settings& settings, const Log
       secret_(settings.secret),
       key_file_(settings.key_file),
       key_(secret_),
+      encryption_(settings.encryption),
       claim_thread_(points_, log, [this] { loop_.post([this] { serve_claim(); }); }) {
   if (settings.announced) {
     points_.push_back(
@@ -84,15 +85,16 @@ std::variant<std::vector<control::MemberInfo>, Rendezvous::Failure> Rendezvous::
 
   std::optional<net::DialResult> connection;
   {
-    const net::Dialer dialer(loop_, key_, endpoints, {},
-                             [&](net::DialResult result) { connection = std::move(result); });
+    const net::Dialer dialer(
+        loop_, key_, endpoints, {}, [&](net::DialResult result) { connection = std::move(result); },
+        encryption_);
     await_server([&] { return connection.has_value(); }, endpoints, deadline + kServerGrace);
   }
   if (!connection) return cannot_meet(endpoints.front().text() + " does not answer");
   if (connection->status == net::DialResult::Status::denied) {
     return cannot_meet(explain_denial(connection->reason), true);
   }
-  if (!connection->socket) return cannot_meet(connection->reason);
+  if (!connection->session) return cannot_meet(connection->reason);
   // Only now, since the address that they offer is the one on the way to the server.
   if (listeners_.empty()) {
     net::Listeners listeners = open_own_listeners();
@@ -103,7 +105,7 @@ std::variant<std::vector<control::MemberInfo>, Rendezvous::Failure> Rendezvous::
   reply_.reset();
   link_closed_ = false;
   link_.emplace(
-      loop_, std::move(connection->socket), [this](std::string_view message) { reply_ = message; },
+      loop_, std::move(connection->session), [this](std::string_view message) { reply_ = message; },
       [this] { link_closed_ = true; });
   request.remaining_ms = std::chrono::ceil<Milliseconds>(deadline - Clock::now()).count();
   link_->send(wire::encode(request));
@@ -128,17 +130,18 @@ std::variant<std::vector<control::MemberInfo>, Rendezvous::Failure> Rendezvous::
 void Rendezvous::serve(std::vector<Descriptor> listeners) {
   server_.emplace(
       loop_, key_, std::move(listeners), std::bind_front(&Rendezvous::on_newcomer, this),
-      [this] { return roster_ ? std::optional(Directory::of(job_, *roster_)) : std::nullopt; });
+      [this] { return roster_ ? std::optional(Directory::of(job_, *roster_)) : std::nullopt; },
+      encryption_);
 }
 
-void Rendezvous::on_newcomer(Descriptor socket) {
-  if (take_newcomer_) return take_newcomer_(std::move(socket));
-  if (early_newcomers_.size() < kMostEarlyNewcomers) early_newcomers_.push_back(std::move(socket));
+void Rendezvous::on_newcomer(net::Session session) {
+  if (take_newcomer_) return take_newcomer_(std::move(session));
+  if (early_newcomers_.size() < kMostEarlyNewcomers) early_newcomers_.push_back(std::move(session));
 }
 
 void Rendezvous::hand_newcomers_to(RendezvousServer::OnNewcomer taker) {
   take_newcomer_ = std::move(taker);
-  for (Descriptor& socket : std::exchange(early_newcomers_, {})) on_newcomer(std::move(socket));
+  for (net::Session& session : std::exchange(early_newcomers_, {})) on_newcomer(std::move(session));
 }
 
 void Rendezvous::set_roster(const net::Digest& job, std::shared_ptr<const control::Roster> roster) {
@@ -165,8 +168,12 @@ void Rendezvous::await_server(const std::function<bool()>& answered,
 std::optional<net::DialResult> Rendezvous::dial(const std::vector<net::Endpoint>& endpoints,
                                                 const net::Purpose& purpose, Instant deadline) {
   std::optional<net::DialResult> connection;
-  const net::Dialer dialer(loop_, key_, endpoints, purpose,
-                           [&](net::DialResult result) { connection = std::move(result); });
+  // A newcomer's is the first of a stream, since its state may be long on the way.
+  const auto resumption =
+      purpose == net::Purpose{} ? net::Resumption{} : net::Resumption{net::random_number(), 1};
+  const net::Dialer dialer(
+      loop_, key_, endpoints, purpose,
+      [&](net::DialResult result) { connection = std::move(result); }, encryption_, resumption);
   loop_.run_until([&] { return connection.has_value(); }, deadline);
   return connection;
 }
@@ -179,7 +186,7 @@ net::Listeners Rendezvous::open_own_listeners() {
   return net::open_listeners(reachability);
 }
 
-Descriptor Rendezvous::call_to_join(Milliseconds timeout, Instant deadline) {
+net::Session Rendezvous::call_to_join(Milliseconds timeout, Instant deadline) {
   std::optional<Instant> unserved_since;  // A call may hang at a frozen server before it fails.
   for (Milliseconds pause = kFirstPause; Clock::now() < deadline;
        pause = std::min(2 * pause, kLongestPause)) {
@@ -190,7 +197,7 @@ Descriptor Rendezvous::call_to_join(Milliseconds timeout, Instant deadline) {
       if (endpoints.empty() && point->awaits_name()) continue;
       std::optional<net::DialResult> connection =
           dial(endpoints, net::kToJoin, limit_for(endpoints, deadline));
-      if (connection && connection->socket) return std::move(connection->socket);
+      if (connection && connection->session) return std::move(connection->session);
       if (connection && connection->status == net::DialResult::Status::denied) {
         fail(ErrorCode::bootstrap, "admit: cannot join the job at {}: {}.", address_,
              explain_denial(connection->reason));
@@ -222,13 +229,13 @@ bool Rendezvous::awaits_names() {
   return std::ranges::all_of(points_, &RendezvousPoint::awaits_name);
 }
 
-Descriptor Rendezvous::call_member(const Contact& contact, const net::Purpose& purpose,
-                                   Instant deadline) {
+net::Session Rendezvous::call_member(const Contact& contact, const net::Purpose& purpose,
+                                     Instant deadline) {
   const std::vector<net::Endpoint> endpoints =
       net::endpoints_of(contact, SocketKind::local, local_domain());
   std::optional<net::DialResult> connection =
       dial(endpoints, purpose, limit_for(endpoints, deadline));
-  return connection ? std::move(connection->socket) : Descriptor();
+  return connection ? std::move(connection->session) : net::Session();
 }
 
 void Rendezvous::tend(bool leads_job) { claim_thread_.tend(leads_job, server_.has_value()); }

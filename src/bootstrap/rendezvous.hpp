@@ -33,13 +33,16 @@ class Rendezvous {
 
   /// For a newcomer: runs the loop until it is connected to the member that serves the rendezvous.
   /// Returns nothing at the deadline, and throws `bootstrap` once no one has served for `timeout`.
-  Descriptor call_to_join(Milliseconds timeout, Instant deadline);
+  net::Session call_to_join(Milliseconds timeout, Instant deadline);
 
   /// Where a member that has met here can be reached.
   net::Listeners open_own_listeners();
 
   /// For a newcomer that has been referred to a member. Returns nothing if that does not answer.
-  Descriptor call_member(const Contact& contact, const net::Purpose& purpose, Instant deadline);
+  net::Session call_member(const Contact& contact, const net::Purpose& purpose, Instant deadline);
+
+  [[nodiscard]] const net::Key& key() const { return key_; }
+  [[nodiscard]] Encryption encryption() const { return encryption_; }
 
   /// `taker` gets those who have come before the job formed too.
   void hand_newcomers_to(RendezvousServer::OnNewcomer taker);
@@ -67,7 +70,7 @@ class Rendezvous {
   std::variant<std::vector<control::MemberInfo>, Failure> attempt(RendezvousRequest& request,
                                                                   Instant deadline);
   void serve(std::vector<Descriptor> listeners);
-  void on_newcomer(Descriptor socket);
+  void on_newcomer(net::Session session);
   void await_server(const std::function<bool()>& answered,
                     const std::vector<net::Endpoint>& endpoints, Instant deadline);
   bool awaits_names();
@@ -83,12 +86,13 @@ class Rendezvous {
   std::string secret_;
   std::string key_file_;
   net::Key key_;
+  Encryption encryption_;
   std::vector<std::unique_ptr<RendezvousPoint>> points_;  // Founders meet at the first.
   std::vector<Descriptor> listeners_;
   std::vector<MemberId> absent_ranks_;
   net::Digest job_{};
   std::shared_ptr<const control::Roster> roster_;  // Null until the job has formed.
-  std::vector<Descriptor> early_newcomers_;
+  std::vector<net::Session> early_newcomers_;
   RendezvousServer::OnNewcomer take_newcomer_;
   ClaimThread claim_thread_;
   std::optional<RendezvousServer> server_;

@@ -15,6 +15,9 @@ using namespace std::chrono_literals;
 // the reason rather than wait for their time-out.
 constexpr auto kFailureLinger = 1s;
 
+// A rank whose connection was reset or damaged is back within this time.
+constexpr auto kTimeToReturn = 1s;
+
 constexpr std::size_t kMostNamed = 16;
 
 std::string identity_of(const control::MemberInfo& info) {
@@ -29,7 +32,7 @@ Refusal refusal_for(const Error& error) {
 
 RendezvousServer::RendezvousServer(net::EventLoop& loop, const net::Key& key,
                                    std::vector<Descriptor> listeners, OnNewcomer on_newcomer,
-                                   ListMembers list_members)
+                                   ListMembers list_members, Encryption encryption)
     : loop_(loop),
       list_members_(std::move(list_members)),
       inquiries_(loop, key),
@@ -43,12 +46,13 @@ RendezvousServer::RendezvousServer(net::EventLoop& loop, const net::Key& key,
                        : net::HandshakeStatus::wrong_listener;
           },
           [this, on_newcomer = std::move(on_newcomer)](const net::Purpose& purpose,
-                                                       Descriptor socket) {
+                                                       net::Session session) {
             if (purpose == net::kToListMembers)
-              return inquiries_.list(std::move(socket), listing());
-            purpose == net::kToJoin ? on_newcomer(std::move(socket))
-                                    : add_client(std::move(socket));
-          }) {}
+              return inquiries_.list(std::move(session), listing());
+            purpose == net::kToJoin ? on_newcomer(std::move(session))
+                                    : add_client(std::move(session));
+          },
+          encryption) {}
 
 RendezvousServer::~RendezvousServer() {
   const Instant deadline = Clock::now() + 5s;
@@ -70,22 +74,24 @@ std::vector<MemberId> RendezvousServer::absent_ranks() const {
   return absent;
 }
 
-void RendezvousServer::add_client(Descriptor socket) {
-  const auto client = clients_.emplace(clients_.end());
+void RendezvousServer::add_client(net::Session session) {
+  const auto client = clients_.emplace(clients_.end(), loop_);
   const auto on_message = [this, client](std::string_view message) {
     const auto request = wire::decode<RendezvousRequest>(message);
     if (request && client->state == Client::State::silent && request->info.id >= 0 &&
         request->info.id < request->info.size && request->info.size <= kMostRanks) {
       on_request(*client, *request);
     } else {
-      on_closed(client);
+      dismiss(client);
     }
   };
-  client->link.emplace(loop_, std::move(socket), on_message, [this, client] { on_closed(client); });
+  client->link.emplace(loop_, std::move(session), on_message,
+                       [this, client] { on_closed(client); });
 }
 
 void RendezvousServer::on_request(Client& client, const RendezvousRequest& request) {
   client.info = request.info;
+  if (take_back(client)) return;
   if (const auto refusal = check_latecomer(client.info)) {
     client.state = Client::State::refused;
     client.link->send(wire::encode(RendezvousReply(*refusal)));
@@ -123,7 +129,34 @@ void RendezvousServer::on_request(Client& client, const RendezvousRequest& reque
   }
 }
 
+/// A founder's listener has a random name, which is the same when it comes again.
+bool RendezvousServer::take_back(Client& client) {
+  const std::string& listener = client.info.contact.local_name;
+  if (listener.empty()) return false;
+  if (last_listeners_.contains(listener)) {
+    client.state = Client::State::admitted;
+    client.link->send(last_reply_);
+    return true;
+  }
+  const auto earlier = std::ranges::find_if(
+      waiting_, [&](const Client* other) { return other->info.contact.local_name == listener; });
+  if (earlier == waiting_.end()) return false;
+  client.state = Client::State::waiting;
+  client.info = (*earlier)->info;
+  clients_.remove_if(
+      [gone = std::exchange(*earlier, &client)](const Client& one) { return &one == gone; });
+  return true;
+}
+
 void RendezvousServer::on_closed(Clients::iterator client) {
+  if (client->state != Client::State::waiting || client->info.contact.domain == local_domain()) {
+    return dismiss(client);
+  }
+  client->link.reset();
+  client->absence.set(kTimeToReturn, [this, client] { dismiss(client); });
+}
+
+void RendezvousServer::dismiss(Clients::iterator client) {
   if (std::erase(waiting_, &*client) != 0) {
     const control::MemberInfo& info = client->info;
     fail_soon(Error(ErrorCode::bootstrap,
@@ -157,10 +190,13 @@ std::optional<Refusal> RendezvousServer::check_latecomer(const control::MemberIn
 
 void RendezvousServer::admit_all() {
   std::vector<control::MemberInfo> infos(waiting_.size());
+  last_listeners_.clear();
   for (const Client* client : waiting_) {
+    last_listeners_.insert(client->info.contact.local_name);
     infos[client->info.id] = client->info;
     past_members_.insert(identity_of(client->info));
   }
+  last_reply_ = wire::encode(RendezvousReply(infos));
   end_meeting(infos);
 }
 
@@ -191,7 +227,7 @@ void RendezvousServer::end_meeting(const RendezvousReply& reply) {
   const bool refused = std::holds_alternative<Refusal>(reply);
   for (Client* client : std::exchange(waiting_, {})) {
     client->state = refused ? Client::State::refused : Client::State::admitted;
-    client->link->send(message);
+    if (client->link) client->link->send(message);
   }
   ranks_.clear();
   largest_size_ = 0;

@@ -48,10 +48,11 @@ class RendezvousServer {
  public:
   /// The job of the process that serves, for inquirers. Empty until that has formed.
   using ListMembers = std::function<std::optional<Directory>()>;
-  using OnNewcomer = std::function<void(Descriptor)>;
+  using OnNewcomer = std::function<void(net::Session)>;
 
   RendezvousServer(net::EventLoop& loop, const net::Key& key, std::vector<Descriptor> listeners,
-                   OnNewcomer on_newcomer, ListMembers list_members = {});
+                   OnNewcomer on_newcomer, ListMembers list_members = {},
+                   Encryption encryption = Encryption::automatic);
   RendezvousServer(const RendezvousServer&) = delete;
   RendezvousServer& operator=(const RendezvousServer&) = delete;
   ~RendezvousServer();
@@ -60,17 +61,22 @@ class RendezvousServer {
   struct Client {
     enum class State { silent, waiting, admitted, refused };
 
+    explicit Client(net::EventLoop& loop) : absence(loop) {}
+
     State state = State::silent;
     control::MemberInfo info;
-    std::optional<net::MessageLink> link;
+    std::optional<net::MessageLink> link;  ///< Empty while one that waits is connecting again.
+    net::EventLoop::Timer absence;
   };
   using Clients = std::list<Client>;
 
   [[nodiscard]] Listing listing() const;
   [[nodiscard]] std::vector<MemberId> absent_ranks() const;
-  void add_client(Descriptor socket);
+  void add_client(net::Session session);
   void on_request(Client& client, const RendezvousRequest& request);
+  bool take_back(Client& client);
   void on_closed(Clients::iterator client);
+  void dismiss(Clients::iterator client);
   [[nodiscard]] std::optional<Refusal> check_latecomer(const control::MemberInfo& info) const;
   void admit_all();
   void fail_soon(const Error& error, Clock::duration linger);
@@ -82,6 +88,10 @@ class RendezvousServer {
   InquiryServer inquiries_;
   Clients clients_;
   std::set<std::string> past_members_;  // Processes.
+
+  // The last job to form, for a member that has missed the reply.
+  std::set<std::string> last_listeners_;
+  std::string last_reply_;
 
   // The present meeting.
   std::vector<Client*> waiting_;

@@ -97,11 +97,14 @@ const char* store_log_level(const std::string& text, Settings& settings) {
   return nullptr;
 }
 
-const char* store_fusing(const std::string& text, Settings& settings) {
+/// For an enumeration of never, automatic and always.
+template <auto field>
+const char* store_when(const std::string& text, Settings& settings) {
   constexpr std::array<std::string_view, 3> kNames{"never", "auto", "always"};
   const auto* name = std::ranges::find(kNames, lower_case(text));
   if (name == kNames.end()) return "auto, never or always";
-  settings.fusing = static_cast<Fusing>(name - kNames.begin());
+  settings.*field =
+      static_cast<std::remove_reference_t<decltype(settings.*field)>>(name - kNames.begin());
   return nullptr;
 }
 
@@ -117,7 +120,10 @@ constexpr std::array kVariables{
              store_transports},
     Variable{"COLLECTIVES_INTERFACE", "network_interface", false,
              text_option<&Options::network_interface>, store_text<&Settings::network_interface>},
-    Variable{"COLLECTIVES_FUSED", "fused", false, text_option<&Options::fused>, store_fusing},
+    Variable{"COLLECTIVES_ENCRYPT", "encrypt", false, text_option<&Options::encrypt>,
+             store_when<&Settings::encryption>},
+    Variable{"COLLECTIVES_FUSED", "fused", false, text_option<&Options::fused>,
+             store_when<&Settings::fusing>},
     Variable{"COLLECTIVES_TUNING", "tuning", false, text_option<&Options::tuning>,
              store_text<&Settings::tuning_file>},
     Variable{"COLLECTIVES_TRACE", "trace", false, text_option<&Options::trace>,

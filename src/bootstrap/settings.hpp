@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/encryption.hpp"
 #include "base/fusing.hpp"
 #include "bootstrap/environment.hpp"
 #include "bootstrap/interface_filter.hpp"
@@ -30,6 +31,7 @@ struct Settings {
   std::optional<Contact> announced{};  ///< See announcement.hpp.
   std::string launcher_socket{};       ///< See launcher_messages.hpp.
   bool join = false;                   ///< A newcomer, whose rank and size mean nothing.
+  Encryption encryption = Encryption::automatic;
   Fusing fusing = Fusing::automatic;
   std::optional<std::int64_t> mpi_comm{};  ///< Of from_mpi(), as its Fortran handle.
   std::string tuning_file{};

@@ -1,5 +1,7 @@
 #include "net/acceptor.hpp"
 
+#include <algorithm>
+
 #include "net/inquiry_keys.hpp"
 #include "net/sockets.hpp"
 
@@ -19,12 +21,13 @@ constexpr auto kPause = 10ms;
 }  // namespace
 
 Acceptor::Acceptor(EventLoop& loop, const Key& key, std::vector<Descriptor> listeners,
-                   Decide decide, Deliver deliver)
+                   Decide decide, Deliver deliver, Encryption encryption)
     : loop_(loop),
       key_(key),
       listeners_(std::move(listeners)),
       decide_(std::move(decide)),
       deliver_(std::move(deliver)),
+      encryption_(encryption),
       resume_(loop) {
   listen();
 }
@@ -80,17 +83,26 @@ void Acceptor::on_readable(Handshakes::iterator handshake) {
   const auto response = handshake->socket.read<Response>();
   if (!response && handshake->socket.error() == 0) return;
 
-  Descriptor accepted;
+  Session accepted;
   if (response && response->magic == kMagic) {
-    Answer answer{HandshakeStatus::wrong_secret};
-    for (const Key& key : keys_for(response->purpose, handshake->socket.fd(), key_)) {
-      if (!key.verify(transcript(handshake->challenge, *response), response->signature)) continue;
-      answer.status = decide_(response->purpose);
-      answer.signature = key.sign(transcript(handshake->challenge, *response, answer.status));
-    }
-    handshake->socket.write(answer);
+    const Challenge& challenge = handshake->challenge;
+    HandshakeSocket& socket = handshake->socket;
     handshake->watch.reset();
-    if (answer.status == HandshakeStatus::accepted) accepted = handshake->socket.take();
+    const auto keys = keys_for(response->purpose, socket.fd(), key_);
+    const auto key = std::ranges::find_if(keys, [&](const Key& one) {
+      return one.verify(transcript(challenge, *response), response->signature);
+    });
+    Answer answer{HandshakeStatus::wrong_secret};
+    if (key != keys.end()) {
+      answer.status = decide_(response->purpose);
+      answer.protection = std::clamp(response->protection, protection_for(socket.fd(), encryption_),
+                                     Protection::encrypted);
+      answer.signature = key->sign(transcript(challenge, *response, answer));
+    }
+    socket.write(answer);
+    if (answer.status == HandshakeStatus::accepted) {
+      accepted = open_session(Role::acceptor, socket.take(), *key, challenge, *response, answer);
+    }
   }
   handshakes_.erase(handshake);
   if (accepted) deliver_(response->purpose, std::move(accepted));

@@ -13,10 +13,10 @@ namespace collectives::net {
 class Acceptor {
  public:
   using Decide = std::function<HandshakeStatus(const Purpose&)>;
-  using Deliver = std::function<void(const Purpose&, Descriptor)>;
+  using Deliver = std::function<void(const Purpose&, Session)>;
 
   Acceptor(EventLoop& loop, const Key& key, std::vector<Descriptor> listeners, Decide decide,
-           Deliver deliver);
+           Deliver deliver, Encryption encryption = Encryption::automatic);
 
   /// Makes room for that many peers to be in their handshakes at once, however slow they are.
   void expect(int peers) { peers_ = static_cast<std::size_t>(peers); }
@@ -46,6 +46,7 @@ class Acceptor {
   std::vector<Descriptor> listeners_;
   Decide decide_;
   Deliver deliver_;
+  Encryption encryption_;
   std::size_t peers_ = 0;
   std::list<EventLoop::Watch> watches_;
   EventLoop::Timer resume_;

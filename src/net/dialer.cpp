@@ -21,12 +21,13 @@ constexpr int kMostWaitsCounted = 20;
 }  // namespace
 
 Dialer::Dialer(EventLoop& loop, const Key& key, std::vector<Endpoint> endpoints,
-               const Purpose& purpose, Done done)
+               const Purpose& purpose, Done done, Encryption encryption, Resumption resumption)
     : loop_(loop),
       key_(key),
       endpoints_(std::move(endpoints)),
-      response_{.purpose = purpose},
+      response_{.purpose = purpose, .resumption = resumption},
       done_(std::move(done)),
+      encryption_(encryption),
       timer_(loop) {
   timer_.set(0s, [this] { attempt(); });
 }
@@ -68,7 +69,7 @@ void Dialer::on_readable() {
   }
   const int error = socket_->error();
   if (error == 0) return;
-  if (error != ECONNRESET) return on_error(error, Retry::never);
+  if (error != ECONNRESET && error != ECONNABORTED) return on_error(error, Retry::never);
   // A listener of ours drops slow handshakes when it is full. If it has died instead, the next
   // attempt is refused.
   on_error(error, challenge_ ? Retry::always : Retry::a_few_times);
@@ -87,7 +88,8 @@ void Dialer::on_challenge(const Challenge& challenge) {
   // From here the other end may accept, and giving up would leave it with a dead connection.
   timer_.cancel();
   challenge_ = challenge;
-  response_ = respond(key_, challenge, response_.purpose);
+  response_.protection = protection_for(socket_->fd(), encryption_);
+  response_ = respond(key_, challenge, response_);
   socket_->write(response_);
 }
 
@@ -98,7 +100,9 @@ void Dialer::on_answer(const Answer& answer) {
   switch (answer.status) {
     case HandshakeStatus::accepted:
       watch_.reset();
-      return finish({DialResult::Status::connected, socket_->take()});
+      return finish(
+          {DialResult::Status::connected,
+           open_session(Role::dialer, socket_->take(), key_, *challenge_, response_, answer)});
     case HandshakeStatus::duplicate:
       // The other end may die before it has made its own.
       waits_ = std::min(waits_ + 1, kMostWaitsCounted);
@@ -144,7 +148,8 @@ void Dialer::next_endpoint(const std::string& reason, Retry retry) {
   if (retry_ == Retry::never || (retry_ == Retry::a_few_times && ++rounds_ == kMostRounds)) {
     return finish(std::move(failure_));
   }
-  next_round(kBetweenRounds);
+  // A listener that dies resets those in its queue, and only the next round is refused.
+  next_round(std::exchange(has_retried_, true) ? kBetweenRounds : 0ms);
 }
 
 void Dialer::next_round(Clock::duration pause) {

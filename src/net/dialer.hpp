@@ -15,7 +15,7 @@ struct DialResult {
   };
 
   Status status = Status::unreachable;
-  Descriptor socket{};
+  Session session{};
   std::string reason{};
   bool lacks_route = false;  ///< To some endpoint, so a listener may be there all the same.
 
@@ -38,7 +38,10 @@ class Dialer {
 
   /// `done` is called once, from the loop, and may destroy the Dialer.
   Dialer(EventLoop& loop, const Key& key, std::vector<Endpoint> endpoints, const Purpose& purpose,
-         Done done);
+         Done done, Encryption encryption = Encryption::automatic, Resumption resumption = {});
+
+  /// Whether the kernel has made a connection, whose handshake is yet to end.
+  [[nodiscard]] bool is_shaking_hands() const { return socket_ && socket_->connected(); }
 
  private:
   /// Whether a failed attempt is worth another round.
@@ -62,12 +65,14 @@ class Dialer {
   std::vector<Endpoint> endpoints_;
   Response response_;
   Done done_;
+  Encryption encryption_;
 
   std::size_t current_ = 0;
   int rounds_ = 0;              // That have ended with Retry::a_few_times.
   int waits_ = 0;               // For a listener that was there. Each makes the next longer.
   Retry retry_ = Retry::never;  // The most hopeful outcome of this round.
-  DialResult failure_;          // Of this round.
+  bool has_retried_ = false;
+  DialResult failure_;  // Of this round.
 
   std::optional<Challenge> challenge_;
   std::optional<HandshakeSocket> socket_;

@@ -5,13 +5,51 @@
 
 #include <cerrno>
 
+#include "net/sockets.hpp"
+
 namespace collectives::net {
 
-bool HandshakeSocket::connected() const {
-  sockaddr_storage peer{};
-  socklen_t size = sizeof peer;
-  return getpeername(socket_.get(), reinterpret_cast<sockaddr*>(&peer), &size) == 0;
+std::string transcript(const Challenge& challenge, const Response& response) {
+  Response unsigned_response = response;
+  unsigned_response.signature = {};
+  return wire::encode(challenge) + wire::encode(unsigned_response);
 }
+
+std::string transcript(const Challenge& challenge, const Response& response, const Answer& answer) {
+  return transcript(challenge, response) + wire::encode(Answer{answer.status, answer.protection});
+}
+
+Response respond(const Key& key, const Challenge& challenge, Response wishes) {
+  wishes.nonce = random_digest();
+  wishes.signature = key.sign(transcript(challenge, wishes));
+  return wishes;
+}
+
+bool is_authentic(const Key& key, const Challenge& challenge, const Response& response,
+                  const Answer& answer) {
+  return key.verify(transcript(challenge, response, answer), answer.signature);
+}
+
+Protection protection_for(int socket, Encryption encryption) {
+  const std::optional<Endpoint> peer = Endpoint::peer_of(socket);
+  if (peer && peer->family() == AF_UNIX) return Protection::none;
+  const bool encrypts = encryption == Encryption::always ||
+                        (encryption == Encryption::automatic && (!peer || is_public(*peer)));
+  return encrypts ? Protection::encrypted : Protection::checked;
+}
+
+Session open_session(Role role, Descriptor socket, const Key& key, const Challenge& challenge,
+                     const Response& response, const Answer& answer) {
+  Session session{std::move(socket), answer.protection, response.resumption};
+  if (session.protection != Protection::encrypted) return session;
+  const std::string handshake = transcript(challenge, response, answer);
+  session.send_key = digest_of(key.derive("from the dialer " + handshake));
+  session.receive_key = digest_of(key.derive("from the acceptor " + handshake));
+  if (role == Role::acceptor) std::swap(session.send_key, session.receive_key);
+  return session;
+}
+
+bool HandshakeSocket::connected() const { return Endpoint::peer_of(socket_.get()).has_value(); }
 
 bool HandshakeSocket::fill(std::size_t size) {
   std::string rest(size - bytes_.size(), '\0');

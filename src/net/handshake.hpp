@@ -2,7 +2,7 @@
 //
 //   acceptor -> dialer   Challenge   magic, protocol version, a nonce
 //   dialer -> acceptor   Response    what it wants, a nonce, a signature of all so far
-//   acceptor -> dialer   Answer      a status, a signature of all so far
+//   acceptor -> dialer   Answer      a status, the protection, a signature of all so far
 //
 // The dialer proves itself first, so whoever else connects gets nothing to guess the secret
 // from. Each message has a fixed length, and nothing is read beyond it.
@@ -12,13 +12,14 @@
 
 #include <tuple>
 
+#include "base/encryption.hpp"
 #include "base/wire.hpp"
-#include "net/key.hpp"
+#include "net/session.hpp"
 
 namespace collectives::net {
 
 /// Grows with any change to what processes say to each other, in sockets or in shared memory.
-inline constexpr std::uint32_t kProtocolVersion = 2;
+inline constexpr std::uint32_t kProtocolVersion = 3;
 
 inline constexpr std::uint64_t kMagic = 0x5456'4345'4c4c'4f43;  // "COLLECVT"
 
@@ -64,44 +65,47 @@ struct Challenge {
 struct Response {
   std::uint64_t magic = kMagic;
   Purpose purpose{};
+  Resumption resumption{};
+  Protection protection = Protection::none;  ///< The least that the dialer wants.
   Digest nonce{};
   Digest signature{};
 
   static auto fields(auto& self) {
-    return std::tie(self.magic, self.purpose, self.nonce, self.signature);
+    return std::tie(self.magic, self.purpose, self.resumption, self.protection, self.nonce,
+                    self.signature);
   }
 };
 
 struct Answer {
   HandshakeStatus status = HandshakeStatus::accepted;
+  Protection protection = Protection::none;
   Digest signature{};
 
-  static auto fields(auto& self) { return std::tie(self.status, self.signature); }
+  static auto fields(auto& self) { return std::tie(self.status, self.protection, self.signature); }
 };
 
 /// What the dialer signs.
-inline std::string transcript(const Challenge& challenge, const Response& response) {
-  return wire::encode(challenge) + wire::encode(response.purpose) + wire::encode(response.nonce);
-}
+std::string transcript(const Challenge& challenge, const Response& response);
 
 /// What the acceptor signs. It is longer, so neither signature can stand for the other.
-inline std::string transcript(const Challenge& challenge, const Response& response,
-                              HandshakeStatus status) {
-  return transcript(challenge, response) + wire::encode(status);
-}
+std::string transcript(const Challenge& challenge, const Response& response, const Answer& answer);
 
-/// The dialer's half, for a challenge that has this library's magic and version.
-inline Response respond(const Key& key, const Challenge& challenge, const Purpose& purpose) {
-  Response response{.purpose = purpose, .nonce = random_digest()};
-  response.signature = key.sign(transcript(challenge, response));
-  return response;
-}
+/// The dialer's half: `wishes` with a nonce and a signature. The challenge has this library's magic
+/// and version.
+Response respond(const Key& key, const Challenge& challenge, Response wishes);
 
 /// Whether the acceptor has proved the secret too.
-inline bool is_authentic(const Key& key, const Challenge& challenge, const Response& response,
-                         const Answer& answer) {
-  return key.verify(transcript(challenge, response, answer.status), answer.signature);
-}
+bool is_authentic(const Key& key, const Challenge& challenge, const Response& response,
+                  const Answer& answer);
+
+/// What this end wants for a socket that is connected.
+Protection protection_for(int socket, Encryption encryption);
+
+enum class Role { dialer, acceptor };
+
+/// The keys follow from the secret and from both nonces.
+Session open_session(Role role, Descriptor socket, const Key& key, const Challenge& challenge,
+                     const Response& response, const Answer& answer);
 
 /// A socket during its handshake.
 class HandshakeSocket {

@@ -35,6 +35,13 @@ Digest random_digest() {
   return digest;
 }
 
+std::uint64_t random_number() {
+  start_sodium();
+  std::uint64_t number = 0;
+  randombytes_buf(&number, sizeof number);
+  return number | 1;
+}
+
 std::string random_name() {
   const Digest bytes = random_digest();
   std::array<char, 33> text{};

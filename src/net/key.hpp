@@ -14,6 +14,9 @@ using Digest = std::array<std::uint8_t, 32>;
 Digest digest_of(std::string_view bytes);
 Digest random_digest();
 
+/// Never 0.
+std::uint64_t random_number();
+
 /// 32 hexadecimal digits that no one can guess.
 std::string random_name();
 

@@ -38,12 +38,28 @@ struct Ancillary {
 
 }  // namespace
 
-MessageLink::MessageLink(EventLoop& loop, Descriptor socket, OnMessage on_message,
+MessageLink::MessageLink(EventLoop& loop, Session session, OnMessage on_message,
                          EventLoop::Handler on_closed)
-    : socket_(std::move(socket)),
-      on_message_(std::move(on_message)),
-      on_closed_(std::move(on_closed)),
-      watch_(std::in_place, loop, socket_.get(), [this] { on_ready(); }) {}
+    : on_message_(std::move(on_message)), on_closed_(std::move(on_closed)) {
+  if (session.protection == Protection::none) {
+    socket_ = std::move(session.socket);
+  } else {
+    records_.emplace(std::move(session));
+  }
+  watch_.emplace(loop, fd(), [this] { on_ready(); });
+}
+
+Descriptor MessageLink::send_once(Session session, const std::string& message) {
+  const std::string framed = wire::encode(message);
+  if (session.protection == Protection::none) {
+    TEMP_FAILURE_RETRY(::send(session.socket.get(), framed.data(), framed.size(), MSG_NOSIGNAL));
+    return std::move(session.socket);
+  }
+  RecordSocket records(std::move(session));
+  const Bytes bytes = std::as_bytes(std::span(framed));
+  records.write({&bytes, 1});
+  return records.take();
+}
 
 void MessageLink::send(std::string_view message) {
   if (!watch_) return;
@@ -74,34 +90,52 @@ void MessageLink::drain() {
 }
 
 void MessageLink::flush(Instant deadline) {
-  while (watch_ && !outgoing_.empty() && Clock::now() < deadline) {
-    pollfd writable{socket_.get(), POLLOUT, 0};
+  while (watch_ && !is_written() && Clock::now() < deadline) {
+    pollfd writable{fd(), POLLOUT, 0};
     poll(&writable, 1, 10);
     write_some();
   }
 }
 
+bool MessageLink::is_written() const {
+  if (!records_) return outgoing_.empty();
+  return (outgoing_.empty() && records_->is_flushed()) || !records_->write_fault().empty();
+}
+
+/// After a failure the reading side reports the end, once it has delivered the peer's last
+/// messages.
 void MessageLink::write_some() {
-  if (outgoing_.empty()) return;
-  const ssize_t written =
-      TEMP_FAILURE_RETRY(::send(socket_.get(), outgoing_.data(), outgoing_.size(), MSG_NOSIGNAL));
-  if (written >= 0) {
+  if (is_written()) return;
+  if (records_) {
+    const Bytes bytes = std::as_bytes(std::span(outgoing_));
+    outgoing_.erase(0, records_->write({&bytes, 1}));
+    records_->flush();
+  } else if (const ssize_t written =
+                 TEMP_FAILURE_RETRY(::send(fd(), outgoing_.data(), outgoing_.size(), MSG_NOSIGNAL));
+             written >= 0) {
     outgoing_.erase(0, static_cast<std::size_t>(written));
   } else if (errno != EAGAIN) {
-    // The reading side reports the end, once it has delivered the peer's last messages.
     outgoing_.clear();
   }
   if (outgoing_.empty()) outgoing_.shrink_to_fit();
-  watch_->want_writable(!outgoing_.empty());
+  watch_->want_writable(!is_written());
 }
 
-ssize_t MessageLink::read_some() {
+std::optional<bool> MessageLink::read_records() {
+  const bool has_read = records_->fill();
+  while (const auto record = records_->next()) {
+    incoming_.append(reinterpret_cast<const char*>(record->payload.data()), record->payload.size());
+  }
+  return records_->read_fault().empty() ? std::optional(has_read) : std::nullopt;
+}
+
+std::optional<bool> MessageLink::read_plain() {
   std::array<char, 16384> bytes;
   Ancillary ancillary(bytes.data(), bytes.size());
   if (!has_read_) reserve_standard_streams();  // Only a greeting has a descriptor.
   const ssize_t read =
       TEMP_FAILURE_RETRY(recvmsg(socket_.get(), &ancillary.header, MSG_CMSG_CLOEXEC));
-  if (read <= 0) return read;
+  if (read <= 0) return read < 0 && errno == EAGAIN ? std::optional(false) : std::nullopt;
   has_read_ = true;
   incoming_.append(bytes.data(), static_cast<std::size_t>(read));
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&ancillary.header);
@@ -115,13 +149,13 @@ ssize_t MessageLink::read_some() {
     const Descriptor spare(fcntl(socket_.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
     if (!spare) passed_fd_error_ = errno;
   }
-  return read;
+  return true;
 }
 
 bool MessageLink::on_ready() {
   write_some();
-  const ssize_t read = read_some();
-  bool closed = read == 0 || (read < 0 && errno != EAGAIN);
+  const std::optional<bool> has_read = records_ ? read_records() : read_plain();
+  bool closed = !has_read;
 
   const std::weak_ptr<bool> alive = alive_;
   std::exception_ptr thrown;
@@ -148,7 +182,7 @@ bool MessageLink::on_ready() {
     on_closed();
   }
   if (thrown) std::rethrow_exception(thrown);
-  return read > 0 && !closed;
+  return !closed && has_read == true;
 }
 
 }  // namespace collectives::net

@@ -1,22 +1,24 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <optional>
 
 #include "net/event_loop.hpp"
+#include "net/record_socket.hpp"
 
 namespace collectives::net {
 
-/// Whole messages over an authenticated socket, each after its length.
+/// Whole messages over an authenticated socket, each after its length. Over TCP they travel in
+/// records, and damage closes the link.
 class MessageLink {
  public:
   using OnMessage = std::function<void(std::string_view)>;
 
   /// `on_closed` is called once, after every message that came. Either handler may destroy the
   /// link. An exception from `on_message` goes on once the later messages have been delivered.
-  MessageLink(EventLoop& loop, Descriptor socket, OnMessage on_message,
-              EventLoop::Handler on_closed);
+  MessageLink(EventLoop& loop, Session session, OnMessage on_message, EventLoop::Handler on_closed);
+
+  /// For a process with no event loop: writes a first message of a few KiB, and returns the socket.
+  static Descriptor send_once(Session session, const std::string& message);
 
   /// Never blocks. What cannot be written yet is kept.
   void send(std::string_view message);
@@ -36,10 +38,16 @@ class MessageLink {
  private:
   /// Returns whether there may be more to read.
   bool on_ready();
-  ssize_t read_some();
+  [[nodiscard]] int fd() const { return records_ ? records_->fd() : socket_.get(); }
+  [[nodiscard]] bool is_written() const;
+
+  // Each returns whether anything came, or nothing at the end.
+  std::optional<bool> read_plain();
+  std::optional<bool> read_records();
   void write_some();
 
-  Descriptor socket_;
+  Descriptor socket_;                    // Either this,
+  std::optional<RecordSocket> records_;  // or this.
   Descriptor passed_fd_;
   int passed_fd_error_ = 0;
   bool has_read_ = false;

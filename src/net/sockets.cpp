@@ -11,9 +11,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 #include <memory>
+#include <span>
 
 #include "base/forking.hpp"
 
@@ -29,6 +31,27 @@ const sockaddr_in& as_ipv4(const sockaddr* address) {
 
 const sockaddr_in6& as_ipv6(const sockaddr* address) {
   return *reinterpret_cast<const sockaddr_in6*>(address);
+}
+
+std::span<const std::uint8_t> bytes_of(const sockaddr* address) {
+  if (address->sa_family == AF_INET6) return as_ipv6(address).sin6_addr.s6_addr;
+  return {reinterpret_cast<const std::uint8_t*>(&as_ipv4(address).sin_addr), sizeof(in_addr)};
+}
+
+int bits_of_mask(const sockaddr* mask) {
+  int bits = 0;
+  for (const std::uint8_t byte : bytes_of(mask)) bits += std::popcount(byte);
+  return bits;
+}
+
+bool is_in_subnet(const Endpoint& endpoint, const Endpoint& subnet, int prefix_bits) {
+  if (endpoint.family() != subnet.family()) return false;
+  const std::span one = bytes_of(endpoint.raw());
+  const std::span other = bytes_of(subnet.raw());
+  const auto [mine, its] = std::ranges::mismatch(one, other);
+  return mine == one.end() ||
+         8 * (mine - one.begin()) + std::countl_zero(static_cast<std::uint8_t>(*mine ^ *its)) >=
+             prefix_bits;
 }
 
 bool is_exhaustion(int error) {
@@ -102,6 +125,19 @@ Endpoint Endpoint::of(const Descriptor& socket) {
   return {reinterpret_cast<sockaddr*>(&storage), size};
 }
 
+std::optional<Endpoint> Endpoint::peer_of(int socket) {
+  sockaddr_storage storage{};
+  auto* const address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  if (getpeername(socket, address, &size) != 0) return {};
+  if (storage.ss_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&as_ipv6(address).sin6_addr)) {
+    return Endpoint(address, size);
+  }
+  sockaddr_in ipv4{.sin_family = AF_INET, .sin_port = as_ipv6(address).sin6_port};
+  std::memcpy(&ipv4.sin_addr, bytes_of(address).last<sizeof(in_addr)>().data(), sizeof(in_addr));
+  return Endpoint(reinterpret_cast<sockaddr*>(&ipv4), sizeof ipv4);
+}
+
 std::string Endpoint::address() const {
   std::array<char, NI_MAXHOST> host{};
   getnameinfo(raw(), size_, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
@@ -156,12 +192,37 @@ SocketResult accept_from(const Descriptor& listener) {
   return {{}, errno};
 }
 
+bool is_stalled(int socket) {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  return getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 && info.tcpi_retransmits != 0;
+}
+
 std::optional<Endpoint> route_to(const Endpoint& destination) {
   const SocketResult probe = open_socket(destination.family(), SOCK_DGRAM);
   if (!probe.socket || connect(probe.socket.get(), destination.raw(), destination.size()) != 0) {
     return {};
   }
   return Endpoint::of(probe.socket);
+}
+
+bool is_public(const Endpoint& endpoint) {
+  constexpr auto kPrivate = std::to_array<std::pair<const char*, int>>({{"10.0.0.0", 8},
+                                                                        {"100.64.0.0", 10},
+                                                                        {"127.0.0.0", 8},
+                                                                        {"169.254.0.0", 16},
+                                                                        {"172.16.0.0", 12},
+                                                                        {"192.168.0.0", 16},
+                                                                        {"::1", 128},
+                                                                        {"fc00::", 7},
+                                                                        {"fe80::", 10}});
+  for (const auto& [address, bits] : kPrivate) {
+    const std::optional<Endpoint> subnet = Endpoint::numeric(address, 0);
+    if (subnet && is_in_subnet(endpoint, *subnet, bits)) return false;
+  }
+  return std::ranges::none_of(interface_addresses(), [&](const InterfaceAddress& own) {
+    return is_in_subnet(endpoint, own.endpoint, own.prefix_bits);
+  });
 }
 
 std::vector<InterfaceAddress> interface_addresses() {
@@ -176,10 +237,12 @@ std::vector<InterfaceAddress> interface_addresses() {
     if (address == nullptr || (list->ifa_flags & IFF_UP) == 0) continue;
     const bool has_carrier = (list->ifa_flags & IFF_RUNNING) != 0;
     if (address->sa_family == AF_INET) {
-      addresses.push_back({list->ifa_name, Endpoint(address, sizeof(sockaddr_in)), has_carrier});
+      addresses.push_back({list->ifa_name, Endpoint(address, sizeof(sockaddr_in)), has_carrier,
+                           bits_of_mask(list->ifa_netmask)});
     } else if (address->sa_family == AF_INET6 &&
                !IN6_IS_ADDR_LINKLOCAL(&as_ipv6(address).sin6_addr)) {
-      addresses.push_back({list->ifa_name, Endpoint(address, sizeof(sockaddr_in6)), has_carrier});
+      addresses.push_back({list->ifa_name, Endpoint(address, sizeof(sockaddr_in6)), has_carrier,
+                           bits_of_mask(list->ifa_netmask)});
     }
   }
   std::ranges::stable_partition(

@@ -25,6 +25,10 @@ class Endpoint {
   /// The address of the socket's own end.
   static Endpoint of(const Descriptor& socket);
 
+  /// The address of its other end, while it is connected. One of IPv4 is given as such, even to a
+  /// socket of IPv6.
+  static std::optional<Endpoint> peer_of(int socket);
+
   Endpoint(const sockaddr* address, socklen_t size);
 
   [[nodiscard]] const sockaddr* raw() const { return reinterpret_cast<const sockaddr*>(&storage_); }
@@ -61,13 +65,21 @@ SocketResult start_connecting(const Endpoint& endpoint);
 
 SocketResult accept_from(const Descriptor& listener);
 
+/// Whether the kernel has had to send something again, and has heard nothing since. Its tries then
+/// come ever further apart.
+bool is_stalled(int socket);
+
 /// This host's address on the route to `destination`. It sends no packet.
 std::optional<Endpoint> route_to(const Endpoint& destination);
+
+/// Whether the address is neither private nor on one of this host's subnets.
+bool is_public(const Endpoint& endpoint);
 
 struct InterfaceAddress {
   std::string interface;
   Endpoint endpoint;
   bool has_carrier = true;
+  int prefix_bits = 0;  ///< Of its subnet.
 };
 
 /// Of the interfaces that are up, IPv4 first, without link-local ones.

@@ -64,6 +64,7 @@ control::MemberInfo Job::make_member_info() const {
     offers.push_back({name, transport->domain(), address, transport->traits()});
   }
   control::MemberInfo info = bootstrap::own_info(settings_.rank, settings_.size, std::move(offers));
+  info.always_encrypts = settings_.encryption == Encryption::always;
   if (options_.on_failure == OnFailure::replace) info.rank = settings_.join ? 0 : settings_.rank;
   if (settings_.tuning) {
     constexpr std::size_t kMostShown = 100;  // Every member holds every MemberInfo.
@@ -94,7 +95,8 @@ control::GroupEntry Job::found(const AllGather& all_gather) {
   if (const auto gap = roster->find_gap()) throw Error(*gap);
 
   const MemberId self = settings_.rank;
-  start_control_thread(self, roster, {}, {met.secret, id_, std::move(met.listeners)});
+  start_control_thread(self, roster, {},
+                       {met.secret, id_, std::move(met.listeners), settings_.encryption});
   if (const auto silent = control_->await_links(options_.timeout)) {
     throw Error(ErrorCode::bootstrap,
                 format_text("rank {} ({}) came to the rendezvous, but has not answered rank {} for "
@@ -115,7 +117,7 @@ std::optional<control::GroupEntry> Job::join(std::span<const Buffer> state, Inst
   id_ = welcome.job;
   log_ = Log(settings_.log_level, options_.log, welcome.self);
   start_control_thread(welcome.self, roster, std::move(welcome.decision),
-                       {settings_.secret, id_, std::move(listeners)});
+                       {settings_.secret, id_, std::move(listeners), settings_.encryption});
   // One that stays silent is evicted meanwhile, or else is for this member's own failure detector.
   control_->await_links(std::min(2 * options_.heartbeat_timeout, options_.timeout / 2));
   std::optional<control::GroupEntry> entry = control_->await_entry();

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "runtime/lane_stream.hpp"
 
 namespace collectives::runtime {
 namespace {
@@ -49,12 +50,23 @@ class LaneChannelContext final : public ChannelContext {
     std::shared_ptr<Slot>& slot = slots_[{peer, number}];
     if (!slot) {
       slot = std::make_shared<Slot>();
-      // Never 0, which is a control link.
-      owner_.job.control().connect({connections(), mix(channel_, number) | 1, members()[peer]},
-                                   kind, deliver_to(slot, peer));
+      owner_.job.control().connect(id_of(peer, number), kind, deliver_to(slot, peer));
     }
     const std::lock_guard lock(slot->mutex);
     return std::move(slot->socket);
+  }
+
+  std::unique_ptr<TcpStream> open_stream(Peer peer, std::uint8_t number) override {
+    const control::MemberInfo& own = (*owner_.view->roster)[owner_.view->self()];
+    const control::MemberInfo& other = (*owner_.view->roster)[members()[peer]];
+    if (own.contact.domain == other.contact.domain && !own.always_encrypts &&
+        !other.always_encrypts) {
+      return ChannelContext::open_stream(peer, number);
+    }
+    return open_lane_stream(owner_.job.control(), id_of(peer, number),
+                            [supervisor = owner_.supervisor, lane = owner_.lane] {
+                              supervisor->notifier(lane).notify();
+                            });
   }
 
   void report_broken(Peer peer, std::string_view reason) override {
@@ -72,13 +84,17 @@ class LaneChannelContext final : public ChannelContext {
     return owner_.view->connection_set(owner_.lane);
   }
 
+  [[nodiscard]] control::ConnectionId id_of(Peer peer, std::uint8_t number) const {
+    return {connections(), mix(channel_, number) | 1, members()[peer]};  // 0 is a control link.
+  }
+
   [[nodiscard]] control::ConnectionBroker::Connected deliver_to(const std::shared_ptr<Slot>& slot,
                                                                 Peer peer) const {
     return [slot, peer, owner = owner_](net::DialResult result) {
-      if (!result.socket) return owner.report_broken(peer, std::move(result.reason));
+      if (!result.session) return owner.report_broken(peer, std::move(result.reason));
       {
         const std::lock_guard lock(slot->mutex);
-        slot->socket = std::move(result.socket);
+        slot->socket = std::move(result.session.socket);
       }
       owner.supervisor->notifier(owner.lane).notify();
     };

@@ -129,6 +129,11 @@ std::vector<NamedTransport> start_transports(const bootstrap::Settings& settings
              "it cannot outlive a member's death, and so serves no elastic group and no newcomer. "
              "Add another transport to COLLECTIVES_TRANSPORT.");
       }
+      if (settings.encryption == Encryption::always && !transport->can_be_confidential()) {
+        fail(ErrorCode::unsupported,
+             "it cannot encrypt, and COLLECTIVES_ENCRYPT (or the option encrypt) is always. Use "
+             "tcp between hosts.");
+      }
       // What it has put off until now may fail too, which leaves the job to the other transports.
       std::string address = transport->address();
       started.push_back({entry.name, std::move(transport), std::move(address)});

@@ -72,6 +72,12 @@ void Journal::count(const control::Event& event) {
   if (is_one_of<control::event::Recovering>(event)) ++closed_.recoveries;
 }
 
+void Journal::on_link_faults(MemberId peer, const control::LinkFaultCounts& more) {
+  const std::lock_guard lock(mutex_);
+  closed_.link_faults[peer].reconnections += more.reconnections;
+  closed_.link_faults[peer].damaged += more.damaged;
+}
+
 void Journal::mark_step(std::optional<std::uint64_t> steps_done) {
   const Instant now = Clock::now();
   const std::uint64_t step = goodput_.mark(steps_done, now);

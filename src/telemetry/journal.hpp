@@ -20,7 +20,8 @@ class Journal final : public control::Observer {
     Duration blocked{};
     std::uint64_t members_lost = 0;
     std::uint64_t replacements = 0;
-    std::uint64_t recoveries = 0;  ///< Of a job that replaces ranks.
+    std::uint64_t recoveries = 0;                              ///< Of a job that replaces ranks.
+    std::map<MemberId, control::LinkFaultCounts> link_faults;  ///< By peer.
     bool is_drained = false;
     bool has_failed = false;
   };
@@ -38,6 +39,7 @@ class Journal final : public control::Observer {
   [[nodiscard]] bool has_failed() const { return has_failed_.load() && !is_drained_.load(); }
 
   void on_event(const control::Event& event) override;
+  void on_link_faults(MemberId peer, const control::LinkFaultCounts& more) override;
   void mark_step(std::optional<std::uint64_t> steps_done);
 
   [[nodiscard]] GoodputTracker& goodput() { return goodput_; }

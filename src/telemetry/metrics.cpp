@@ -100,6 +100,16 @@ void add_counters(Exposition& out, const std::map<std::string, Counters>& counte
     out.sample(bytes, format_text(R"(peer="{}")", peer));
 }
 
+void add_link_faults(Exposition& out, const Journal::Snapshot& snapshot) {
+  if (snapshot.link_faults.empty()) return;
+  out.family("link_reconnections_total", "TCP connections with each member that were made again.");
+  for (const auto& [peer, faults] : snapshot.link_faults)
+    out.sample(faults.reconnections, format_text(R"(peer="{}")", peer));
+  out.family("link_damaged_records_total", "Records from each member that failed their check.");
+  for (const auto& [peer, faults] : snapshot.link_faults)
+    out.sample(faults.damaged, format_text(R"(peer="{}")", peer));
+}
+
 void add_goodput(Exposition& out, const GoodputTracker::Summary& summary) {
   if (!summary.last_new_step) return;
   const Goodput& goodput = summary.goodput;
@@ -135,6 +145,7 @@ void MetricsFile::write(const Journal::Snapshot& snapshot, bool is_running) {
   add_member(out, snapshot, is_running);
   add_replacement(out, snapshot);
   add_counters(out, snapshot.counters);
+  add_link_faults(out, snapshot);
   add_goodput(out, snapshot.time);
 
   const auto path = directory_ / format_text("collectives-{}-{}.prom", snapshot.identity->job,

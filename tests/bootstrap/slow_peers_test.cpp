@@ -60,7 +60,9 @@ class SlowPeers : public ::testing::TestWithParam<SocketKind> {
     socket.write(Challenge{});
     const auto response = await_message<Response>(socket);
     ASSERT_TRUE(response);
-    socket.write(Answer{verdict, key.sign(transcript({}, *response, verdict))});
+    Answer answer{verdict};
+    answer.signature = key.sign(transcript({}, *response, answer));
+    socket.write(answer);
   }
 
   void expect_outcome(DialResult::Status status) {
@@ -125,7 +127,7 @@ TEST_P(SlowPeers, AllOfAJobsMembersMayBeInTheirHandshakesAtOnce) {
   const control::ConnectionBroker member(
       loop, {"secret", {}, std::move(listeners.sockets)},
       std::make_shared<const control::Roster>(control::Roster::of_founders(infos)), 0,
-      [&](MemberId, Descriptor) { ++linked; });
+      std::chrono::minutes(1), {[&](MemberId, Descriptor) { ++linked; }});
 
   std::vector<std::pair<HandshakeSocket, Challenge>> peers;
   for (int peer = 1; peer < kSize; ++peer) {

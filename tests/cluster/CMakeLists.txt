@@ -1,6 +1,6 @@
 collectives_test_program(cluster_member SOURCES member.cpp USES collectives)
 
-foreach(name harness addresses containers doctor hosts partitions launchers status)
+foreach(name harness addresses containers doctor hosts partitions networks launchers status)
   collectives_python_test(cluster_${name} ${name}_test.py LABELS slow)
 endforeach()
 

@@ -34,13 +34,13 @@ class ConnectionBrokers : public ::testing::TestWithParam<SocketKind> {
       members[rank].emplace(
           loop,
           Credentials{rank == 0 ? "secret" : second_secret, {}, std::move(listeners[rank].sockets)},
-          roster, rank, nullptr);
+          roster, rank, std::chrono::minutes(1), ConnectionBroker::Handlers{});
     }
   }
 
   void ask(int member, std::uint64_t group, Result& result) {
     members[member]->connect({group, 1, 1 - member}, GetParam(), [&](net::DialResult dialled) {
-      result = {true, std::move(dialled.socket), dialled.reason};
+      result = {true, std::move(dialled.session.socket), dialled.reason};
     });
   }
 

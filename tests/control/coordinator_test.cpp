@@ -115,7 +115,7 @@ class Simulation {
     void record(const ExitNotice& exit_notice) override { liveness_page = exit_notice; }
     void on_roster(const std::shared_ptr<const Roster>& /*roster*/,
                    const Decision& /*cause*/) override {}
-    void retire_connections(std::uint64_t /*lines*/) override {}
+    void retire_connections(std::uint64_t /*connections*/, bool /*must_deliver*/) override {}
     void on_admitters(const std::shared_ptr<const Roster>& /*roster*/,
                       const std::vector<MemberId>& /*members*/) override {}
     void on_out() override { running = false; }

@@ -2,7 +2,8 @@
 # under libFuzzer than all the rest.
 add_library(fuzz_entry_points STATIC
   control_message.cpp handshake.cpp harness.cpp message_link.cpp peer_message_queue.cpp
-  rendezvous.cpp tcp_stream.cpp ${PROJECT_SOURCE_DIR}/src/engine/peer_message_queue.cpp
+  rendezvous.cpp resumable_stream.cpp tcp_stream.cpp
+  ${PROJECT_SOURCE_DIR}/src/engine/peer_message_queue.cpp
   ${PROJECT_SOURCE_DIR}/src/engine/peer_message_queue_receive.cpp
   ${PROJECT_SOURCE_DIR}/src/engine/peer_message_queue_send.cpp)
 target_link_libraries(fuzz_entry_points PUBLIC collectives_bootstrap collectives_control_protocol

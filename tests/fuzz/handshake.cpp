@@ -36,7 +36,7 @@ bool call_acceptor(const Counterpart& caller, Input& input) {
         return purpose.to == 0 ? net::HandshakeStatus::accepted
                                : net::HandshakeStatus::wrong_listener;
       },
-      [&](const net::Purpose& purpose, Descriptor) { delivered = purpose; });
+      [&](const net::Purpose& purpose, net::Session) { delivered = purpose; });
 
   const Descriptor socket = net::start_connecting(listening.endpoint).socket;
   turn(loop);
@@ -74,7 +74,7 @@ bool answer_dial(const Counterpart& listener, Input& input) {
       response && listener.signs) {
     const net::Challenge challenge = wire::decode<net::Challenge>(opening).value();
     auto answer = input.take<net::Answer>();
-    answer.signature = key.sign(net::transcript(challenge, *response, answer.status));
+    answer.signature = key.sign(net::transcript(challenge, *response, answer));
     deserved = answer.status == net::HandshakeStatus::accepted;
     bytes = wire::encode(answer);
   }

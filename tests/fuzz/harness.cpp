@@ -48,14 +48,15 @@ Listening::Listening() : endpoint(net::Endpoint::local("collectives-fuzz-" + net
 }
 
 control::MemberInfo sample_info(MemberId id, int size) {
-  return {.id = id,
-          .size = size,
-          .host = "node7",
-          .pid = 3391 + id,
-          .kernel = "kernel",
-          .cpu_mask = {0x0f},
-          .contact = {"domain", "name", 29500, "127.0.0.1", {"127.0.0.1", "::1"}},
-          .offers = {{"shm", "domain", "", {}}, {"tcp", "", "", {}}}};
+  return {
+      .id = id,
+      .size = size,
+      .host = "node7",
+      .pid = 3391 + id,
+      .kernel = "kernel",
+      .cpu_mask = {0x0f},
+      .contact = {"domain", "name" + std::to_string(id), 29500, "127.0.0.1", {"127.0.0.1", "::1"}},
+      .offers = {{"shm", "domain", "", {}}, {"tcp", "", "", {}}}};
 }
 
 }  // namespace collectives::fuzz

@@ -24,7 +24,7 @@ bool feed_message_link(std::string_view bytes) {
   std::vector<std::string> messages;
   std::optional<net::MessageLink> link;
   link.emplace(
-      loop, std::move(near),
+      loop, net::Session{std::move(near)},
       [&](std::string_view message) {
         messages.emplace_back(message);
         if (messages.size() > most_messages) link.reset();

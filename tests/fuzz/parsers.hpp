@@ -21,6 +21,7 @@ struct Parser {
 
 extern const Parser kHandshake;
 extern const Parser kMessageLink;
+extern const Parser kResumableStream;
 extern const Parser kRendezvous;
 extern const Parser kControlMessage;
 extern const Parser kTcpStream;
@@ -42,9 +43,9 @@ extern const Parser kFaultPlan;
 extern const Parser kLayout;
 
 inline std::vector<Parser> parsers() {
-  std::vector all{kHandshake,      kMessageLink,      kRendezvous, kControlMessage,
-                  kTcpStream,      kPeerMessageQueue, kKeyFile,    kRendezvousAddress,
-                  kRendezvousFile, kTuningFile};
+  std::vector all{kHandshake,      kMessageLink,      kRendezvous,     kControlMessage,
+                  kTcpStream,      kPeerMessageQueue, kKeyFile,        kRendezvousAddress,
+                  kRendezvousFile, kTuningFile,       kResumableStream};
 #ifdef FUZZ_THE_COMMANDS
   all.insert(all.end(), {kTrace, kInspectorLog, kMeasurements, kModelConfig, kSize, kTime,
                          kFaultPlan, kLayout});

@@ -42,14 +42,14 @@ bool serve_arrivals(Input& input) {
   const net::Key key("the rendezvous' secret");
   Listening listening;
   const bootstrap::RendezvousServer server(loop, key, std::move(listening.sockets),
-                                           [](Descriptor) {});
+                                           [](net::Session) {});
   const auto enter = [&] {
     std::optional<net::DialResult> result;
     const net::Dialer dial(loop, key, {listening.endpoint}, {},
                            [&](net::DialResult outcome) { result = std::move(outcome); });
     loop.run_until([&] { return result.has_value(); });
-    require(static_cast<bool>(result->socket), "the server goes on taking guests");
-    return std::move(result->socket);
+    require(static_cast<bool>(result->session), "the server goes on taking guests");
+    return std::move(result->session);
   };
 
   bool answered = false;

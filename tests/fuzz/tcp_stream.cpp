@@ -1,7 +1,7 @@
 // The TCP transport's framing, by any mix of its ways to receive, against a plain reading of the
 // same stream.
 #include "harness.hpp"
-#include "tcp/stream.hpp"
+#include "tcp/message_stream.hpp"
 
 namespace collectives::fuzz {
 namespace {
@@ -9,10 +9,29 @@ namespace {
 /// What the receiver does with each message in turn, by two bits of the input each.
 enum class Way { peek, receive, receive_another, read_ahead };
 
+/// Gives out one socket.
+class OneSocket final : public ChannelContext {
+ public:
+  explicit OneSocket(Descriptor socket) : socket_(std::move(socket)) {}
+
+  [[nodiscard]] std::span<const MemberId> members() const override { return {}; }
+  [[nodiscard]] Peer self() const override { return 0; }
+  [[nodiscard]] std::uint64_t channel_id() const override { return 0; }
+  [[nodiscard]] std::string_view address_of(Peer /*peer*/) const override { return {}; }
+  Descriptor connect(Peer /*peer*/, SocketKind /*kind*/, std::uint8_t /*number*/) override {
+    return std::move(socket_);
+  }
+  void report_broken(Peer /*peer*/, std::string_view /*reason*/) override {}
+
+ private:
+  Descriptor socket_;
+};
+
 class StreamReader {
  public:
   StreamReader(std::pair<Descriptor, Descriptor> sockets, std::string_view bytes, std::size_t piece)
-      : stream_(std::move(sockets.first)),
+      : context_(std::move(sockets.first)),
+        stream_(context_.open_stream(1, 0)),
         far_(std::move(sockets.second)),
         unsent_(bytes),
         piece_(piece) {}
@@ -54,7 +73,8 @@ class StreamReader {
     return true;
   }
 
-  tcp::TcpStream stream_;
+  OneSocket context_;
+  tcp::MessageStream stream_;
   Descriptor far_;
   std::string_view unsent_;
   std::size_t piece_;

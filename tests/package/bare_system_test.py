@@ -113,6 +113,7 @@ class Wheel(InFolder):
         licences = set(re.findall(r"/licenses/(\S+)", "\n".join(self.names)))
         copied = re.findall(r"\.libs/(\w+)-", "\n".join(self.names))
         compiled_in = {"libsodium-dev", "libfmt-dev", "libcli11-dev", "nanobind", "robin-map"}
+        compiled_in |= {"libssl-dev", "libxxhash-dev"}
         self.assertLessEqual(compiled_in | {f"{name}-dev" for name in copied}, licences)
 
 

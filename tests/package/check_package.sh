@@ -65,7 +65,7 @@ if nm --dynamic --defined-only --demangle "$library" | grep -vE ' (coll_|.*colle
   echo "the library exports the symbols above, which are not its own"
   exit 1
 fi
-if readelf --dynamic "$library" | grep -E 'NEEDED.*(sodium|fmt|mpi|ucp|cuda)'; then
+if readelf --dynamic "$library" | grep -E 'NEEDED.*(sodium|crypto|xxhash|fmt|mpi|ucp|cuda)'; then
   echo "the library needs the libraries above at run time"
   exit 1
 fi

@@ -57,7 +57,7 @@ class Deb(InFolder):
     def test_it_has_the_licences_of_what_is_compiled_in(self):
         licences = {file.name for file in self.folder.glob("usr/share/doc/collectives/licenses/*")}
         compiled_in = {"libsodium-dev", "libfmt-dev", "libcli11-dev", "nlohmann-json3-dev"}
-        self.assertLessEqual(compiled_in, licences)
+        self.assertLessEqual(compiled_in | {"libssl-dev", "libxxhash-dev"}, licences)
 
 
 if __name__ == "__main__":

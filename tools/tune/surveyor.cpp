@@ -65,6 +65,7 @@ std::shared_ptr<device::Device> open_gpu(Communicator& world) {
 
 /// A job of its own, since a sub-group would keep the whole job's chunk size and crowding.
 Communicator start_job_of(Communicator& group, Options options, const Tuning* tuning) {
+  options.encrypt = bootstrap::process_environment("COLLECTIVES_ENCRYPT").value_or("");
   Descriptor file;
   if (tuning != nullptr) {
     const std::string text = algorithms::format_tuning(*tuning);

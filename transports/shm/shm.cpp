@@ -285,6 +285,8 @@ class ShmTransport final : public Transport {
 
   [[nodiscard]] std::string domain() const override { return local_domain(); }
 
+  [[nodiscard]] bool can_be_confidential() const override { return true; }
+
   std::unique_ptr<Channel> open(ChannelContext& context) override {
     return std::make_unique<ShmChannel>(context, mapper_, *arena_);
   }

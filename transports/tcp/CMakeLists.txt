@@ -1,1 +1,1 @@
-collectives_layer(tcp SOURCES link.cpp stream.cpp tcp.cpp)
+collectives_layer(tcp SOURCES link.cpp message_stream.cpp tcp.cpp)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tcp/stream.hpp"
+#include "tcp/message_stream.hpp"
 
 namespace collectives::tcp {
 
@@ -27,20 +27,20 @@ class Link {
   void watch(Direction direction, Sleeper& sleeper);
 
  private:
-  /// Null until its connection is made.
-  TcpStream* stream(std::size_t number);
+  MessageStream& stream(std::size_t number);
   bool connect_all();
   void move_on(std::size_t& cursor, std::size_t bytes) const;
 
   ChannelContext& context_;
   Peer peer_;
-  std::vector<std::optional<TcpStream>> streams_;
+  std::vector<std::optional<MessageStream>> streams_;
   std::size_t sending_ = 0;
   std::size_t receiving_ = 0;
   std::size_t peeked_bytes_ = 0;
-  bool is_wide_ = false;        // One end has connected all streams.
-  bool send_connects_ = false;  // The send waits for that, and not for room.
-  std::vector<int> roomy_;      // The descriptors that read_ahead() could take more from.
+  std::size_t connected_ = 0;          // The first streams, which this end has seen to be.
+  bool is_wide_ = false;               // One end has connected all streams.
+  bool send_connects_ = false;         // The send waits for that, and not for room.
+  std::vector<MessageStream*> roomy_;  // Those that read_ahead() could take more from.
 };
 
 }  // namespace collectives::tcp

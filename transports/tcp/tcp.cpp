@@ -65,6 +65,8 @@ class TcpTransport final : public Transport {
             .local_chunk_bytes = std::size_t{512} << 10};
   }
 
+  [[nodiscard]] bool can_be_confidential() const override { return true; }
+
   std::unique_ptr<Channel> open(ChannelContext& context) override {
     return std::make_unique<TcpChannel>(context, host_);
   }

@@ -79,6 +79,7 @@ class Options:
     network_interface: str
     join: bool | None
     require_quorum: bool
+    encrypt: str
     fused: str
     tuning: str
     trace: str

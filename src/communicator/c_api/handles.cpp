@@ -32,7 +32,8 @@ Options read_options(const coll_options* given) {
                   .tuning = std::string(text_or_empty(from.tuning)),
                   .trace = std::string(text_or_empty(from.trace)),
                   .metrics = std::string(text_or_empty(from.metrics)),
-                  .name = std::string(text_or_empty(from.name))};
+                  .name = std::string(text_or_empty(from.name)),
+                  .encrypt = std::string(text_or_empty(from.encrypt))};
   if (from.trace_mib != 0) options.trace_mib = from.trace_mib;
   if (from.join != -1) options.join = from.join != 0;
   if (from.timeout_ms != 0) options.timeout = std::chrono::milliseconds(from.timeout_ms);

@@ -260,8 +260,9 @@ Instant Coordinator::advance_groups(Instant now) {
       closed_groups_.insert(shrink_group_of(id), close_notice);
       if (open.admits()) set_admitters({});
     }
-    io_.retire_connections(control.view().connection_set(LaneId::collectives));
-    io_.retire_connections(control.view().connection_set(LaneId::messages));
+    io_.retire_connections(control.view().connection_set(LaneId::collectives), false);
+    io_.retire_connections(control.view().connection_set(LaneId::messages),
+                           !control.monitor().aborted());
     const auto closed = std::bind_front(std::move(open.closed), control.full_view());
     entry = groups_.erase(entry);
     closed();
@@ -342,7 +343,7 @@ void Coordinator::apply_removal(GroupControl& control, const Removal& removal) {
 void Coordinator::apply_verdict(GroupControl& control, const EarlyVerdict& verdict) {
   const std::uint64_t connections = control.view().connection_set(LaneId::collectives);
   control.change_epoch(verdict.verdict, verdict.roster);
-  io_.retire_connections(connections);
+  io_.retire_connections(connections, false);
   if (log_.wants(LogLevel::info) && !control.closing()) {
     log_.write(LogLevel::info, format_text("epoch {} of a group has {} members, from call #{}",
                                            control.view().epoch, control.view().size(),

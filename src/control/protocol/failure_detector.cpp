@@ -24,10 +24,15 @@ void FailureDetector::on_pong(MemberId from, const Pong& pong) {
   const auto found = watched_.find(from);
   if (found == watched_.end()) return;
   Watched& watched = found->second;
-  watched.silence = {};
+  watched.silence.reset();
   if (pong.serial != watched.unanswered) return;
   watched = {.always = watched.always};
   if (!watched.always) watched_.erase(found);
+}
+
+void FailureDetector::on_heard(MemberId member) {
+  if (const auto found = watched_.find(member); found != watched_.end())
+    found->second.silence.reset();
 }
 
 std::vector<MemberId> FailureDetector::advance(Instant now) {
@@ -39,7 +44,8 @@ std::vector<MemberId> FailureDetector::advance(Instant now) {
   std::vector<MemberId> silent;
   for (auto& [member, watched] : watched_) {
     // Time in which this member did not run itself is no one else's silence.
-    if (watched.unanswered != 0) watched.silence += std::min(gap, 2 * interval());
+    watched.silence =
+        watched.silence ? *watched.silence + std::min(gap, 2 * interval()) : Clock::duration();
     if (watched.silence >= timeout_) {
       silent.push_back(member);
     } else if (watched.unanswered == 0 || was_paused) {

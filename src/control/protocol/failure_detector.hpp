@@ -10,7 +10,8 @@ namespace collectives::control {
 std::set<MemberId> neighbours_of(MemberId self, const Roster& roster);
 
 /// Pings some members ten times in each time-out. One has fallen silent once a ping has gone
-/// unanswered for the time-out, so a shorter pause is never held against it.
+/// unanswered for the time-out, and nothing else has been heard of it for as long. So a shorter
+/// pause or outage is never held against it.
 class FailureDetector {
  public:
   FailureDetector(Milliseconds timeout, Outbox& outbox) : timeout_(timeout), outbox_(outbox) {}
@@ -25,6 +26,7 @@ class FailureDetector {
   [[nodiscard]] bool watches(MemberId member) const { return watched_.contains(member); }
 
   void on_pong(MemberId from, const Pong& pong);
+  void on_heard(MemberId member);
 
   /// Returns the members that have fallen silent, and forgets them.
   std::vector<MemberId> advance(Instant now);
@@ -39,7 +41,7 @@ class FailureDetector {
     bool probed = false;
     bool confirms = false;  ///< Its answer must show that it sent no eviction during a pause.
     std::uint64_t unanswered = 0;  ///< The serial of the ping that it owes an answer to.
-    Clock::duration silence{};
+    std::optional<Clock::duration> silence{};  ///< From the first tick since it was heard of.
   };
 
   [[nodiscard]] Clock::duration interval() const { return timeout_ / 10; }

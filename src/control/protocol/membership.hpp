@@ -25,8 +25,9 @@ class ControlIo : public Outbox {
   /// Links to former members are to be closed, and those to new neighbours made.
   virtual void on_roster(const std::shared_ptr<const Roster>& roster, const Decision& cause) = 0;
 
-  /// No more connections are wanted under this GroupView::connection_set().
-  virtual void retire_connections(std::uint64_t connections) = 0;
+  /// No more connections are wanted under this GroupView::connection_set(). If they
+  /// `must_deliver`, peers may yet ask for what was sent on them.
+  virtual void retire_connections(std::uint64_t connections, bool must_deliver) = 0;
 
   /// The job's own group has lost members, and one of those that are left is to serve newcomers.
   /// Empty: this member is not among them.
@@ -91,6 +92,9 @@ class Membership final : public Outbox {
   bool listens_to(MemberId sender);
 
   void on_message(MemberId from, JobMessage message);
+
+  /// There is a sign that the member runs, other than its answer to a Ping.
+  void on_heard(MemberId member) { detector_.on_heard(member); }
 
   /// The control link closed, or could not be made. That is held against a member once it is
   /// needed.

@@ -88,6 +88,12 @@ using Event =
     std::variant<event::Suspected, event::Removed, event::Resumed, event::CallLost, event::Out,
                  event::Recovering, event::Replaced, event::Drained, event::GaveUp>;
 
+/// Of the TCP connections with one peer.
+struct LinkFaultCounts {
+  std::uint64_t reconnections = 0;
+  std::uint64_t damaged = 0;  ///< Records that came from it.
+};
+
 /// One for each job. Any of the library's threads may call it. This one ignores everything.
 class Observer {
  public:
@@ -97,6 +103,7 @@ class Observer {
   virtual ~Observer() = default;
 
   virtual void on_event(const Event& /*event*/) {}
+  virtual void on_link_faults(MemberId /*peer*/, const LinkFaultCounts& /*more*/) {}
 
   [[nodiscard]] bool watches_calls() const {
     return watches_calls_.load(std::memory_order_relaxed);

@@ -51,13 +51,15 @@ struct MemberInfo {
   /// Only with OnFailure::replace: its rank in the job, for life. A newcomer is given one.
   std::optional<int> rank{};
 
+  bool always_encrypts = false;  ///< Within its host too.
+
   /// Such as "node7, pid 3391".
   [[nodiscard]] std::string process() const;
 
   static auto fields(auto& self) {
     return std::tie(self.id, self.size, self.local_rank, self.host, self.pid, self.kernel,
                     self.cpu_mask, self.cpu_quotas, self.contact, self.offers, self.tuning,
-                    self.tuning_file, self.rank);
+                    self.tuning_file, self.rank, self.always_encrypts);
   }
 };
 

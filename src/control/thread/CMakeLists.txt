@@ -1,4 +1,5 @@
 collectives_layer(control/thread
-  SOURCES connection_broker.cpp control_links.cpp control_thread.cpp death_watcher.cpp joining.cpp
-          launcher_link.cpp liveness_page.cpp socket_stream.cpp
+  SOURCES byte_streams.cpp connection_broker.cpp control_links.cpp control_thread.cpp
+          death_watcher.cpp joining.cpp launcher_link.cpp link_faults.cpp liveness_page.cpp
+          newcomer_streams.cpp stream_table.cpp
   USES collectives_control_protocol collectives_bootstrap)

@@ -8,30 +8,29 @@ namespace {
 // A connection for a closed group comes within moments of the closing, if at all.
 constexpr std::size_t kClosedGroupsKept = 512;
 
-ConnectionId id_of(const net::Purpose& purpose) {
-  return {purpose.group, purpose.channel, purpose.from};
-}
-
 }  // namespace
 
 ConnectionBroker::ConnectionBroker(net::EventLoop& loop, Credentials credentials,
                                    std::shared_ptr<const Roster> roster, MemberId self,
-                                   ControlLinkOpened on_control_link, Describe describe)
+                                   Milliseconds heartbeat_timeout, Handlers handlers)
     : loop_(loop),
       key_(credentials.secret),
       job_(credentials.job),
       roster_(std::move(roster)),
       self_(self),
-      on_control_link_(std::move(on_control_link)),
-      describe_(std::move(describe)),
+      encryption_(credentials.encryption),
+      handlers_(std::move(handlers)),
       inquiries_(loop, key_),
       closed_groups_(kClosedGroupsKept),
+      streams_(loop, {key_, encryption_, {.job = job_, .from = self}}, roster_, heartbeat_timeout,
+               handlers_.streams),
       acceptor_(
           loop, key_, std::move(credentials.listeners),
           [this](const net::Purpose& purpose) { return decide(purpose); },
-          [this](const net::Purpose& purpose, Descriptor socket) {
-            on_accepted(purpose, std::move(socket));
-          }) {
+          [this](const net::Purpose& purpose, net::Session session) {
+            on_accepted(purpose, std::move(session));
+          },
+          encryption_) {
   acceptor_.expect(roster_->size());
 }
 
@@ -39,11 +38,9 @@ void ConnectionBroker::connect(const ConnectionId& connection, SocketKind kind,
                                Connected connected) {
   if (const auto found = entries_.find(connection);
       found != entries_.end() && found->second.unclaimed) {
-    return connected({net::DialResult::Status::connected, std::move(found->second.unclaimed)});
+    return connected({net::DialResult::Status::connected, {std::move(found->second.unclaimed)}});
   }
-  if (!roster_->contains(connection.peer) || closed_groups_.find(connection.group) != nullptr) {
-    return connected({.reason = "the group has changed"});
-  }
+  if (!may_connect(connection)) return connected({.reason = "the group has changed"});
   Entry& entry = entries_[connection];
   if (entry.established) return connected({.reason = "it was taken already"});
   entry.connected = std::move(connected);
@@ -55,7 +52,17 @@ void ConnectionBroker::connect(const ConnectionId& connection, SocketKind kind,
       [this, connection](net::DialResult result) { on_dialled(connection, std::move(result)); });
 }
 
-void ConnectionBroker::close_group(std::uint64_t group) {
+std::shared_ptr<net::Reconnector> ConnectionBroker::claim_stream(const ConnectionId& connection) {
+  const bool exists = streams_.find(connection) != nullptr;
+  return exists || may_connect(connection) ? streams_.claim(connection) : nullptr;
+}
+
+bool ConnectionBroker::may_connect(const ConnectionId& connection) const {
+  return roster_->contains(connection.peer) && closed_groups_.find(connection.group) == nullptr;
+}
+
+void ConnectionBroker::close_group(std::uint64_t group, bool must_deliver) {
+  streams_.retire(group, must_deliver);
   auto entry = entries_.lower_bound({group, 0, 0});
   while (entry != entries_.end() && entry->first.group == group) entry = entries_.erase(entry);
   closed_groups_.insert(group, true);
@@ -69,6 +76,7 @@ void ConnectionBroker::set_roster(std::shared_ptr<const Roster> roster,
     return goes_now && !(left.contains(peer) && entry.second.unclaimed);
   });
   roster_ = std::move(roster);
+  streams_.set_roster(roster_, left);
   acceptor_.expect(roster_->size());
 }
 
@@ -83,8 +91,12 @@ net::HandshakeStatus ConnectionBroker::decide(const net::Purpose& purpose) const
     return net::HandshakeStatus::wrong_listener;
   }
   if (roster_->has_dropped(purpose.from)) return net::HandshakeStatus::evicted;
+  if (const net::Reconnector* stream = streams_.find(ConnectionId::of(purpose))) {
+    return stream->has_ended() ? net::HandshakeStatus::group_closed
+                               : net::HandshakeStatus::accepted;
+  }
   if (closed_groups_.find(purpose.group) != nullptr) return net::HandshakeStatus::group_closed;
-  const auto found = entries_.find(id_of(purpose));
+  const auto found = entries_.find(ConnectionId::of(purpose));
   if (found == entries_.end()) return net::HandshakeStatus::accepted;
   const Entry& entry = found->second;
   return entry.established || (entry.dial && self_ < purpose.from) ? net::HandshakeStatus::duplicate
@@ -92,24 +104,29 @@ net::HandshakeStatus ConnectionBroker::decide(const net::Purpose& purpose) const
 }
 
 bool ConnectionBroker::is_inquiry(const net::Purpose& purpose) const {
-  return describe_ && (purpose == net::kToListMembers || purpose == net::to_question(job_, self_));
+  return handlers_.describe &&
+         (purpose == net::kToListMembers || purpose == net::to_question(job_, self_));
 }
 
-void ConnectionBroker::on_accepted(const net::Purpose& purpose, Descriptor socket) {
-  if (purpose == net::to_be_fed_by(job_, self_)) return take_newcomer_(std::move(socket));
+void ConnectionBroker::on_accepted(const net::Purpose& purpose, net::Session session) {
+  if (purpose == net::to_be_fed_by(job_, self_)) return take_newcomer_(std::move(session));
   if (purpose == net::to_drain(job_, self_)) {
-    inquiries_.hold(std::move(socket));
+    inquiries_.hold(std::move(session));
     return take_drain_request_();
   }
-  if (!is_inquiry(purpose)) return establish(id_of(purpose), std::move(socket));
   if (purpose == net::kToListMembers) {
-    return inquiries_.list(std::move(socket), bootstrap::Directory::of(job_, *roster_));
+    return inquiries_.list(std::move(session), bootstrap::Directory::of(job_, *roster_));
   }
-  inquiries_.reply(std::move(socket), describe_());
+  if (is_inquiry(purpose)) return inquiries_.reply(std::move(session), handlers_.describe());
+
+  const ConnectionId connection = ConnectionId::of(purpose);
+  if (session.resumption.attempt == 0) return establish(connection, std::move(session.socket));
+  streams_.accept(connection, std::move(session));
+  if (connection.channel == 0) handlers_.on_remote_link(connection.peer);
 }
 
 void ConnectionBroker::on_dialled(const ConnectionId& connection, net::DialResult result) {
-  if (result.socket) return establish(connection, std::move(result.socket));
+  if (result.session) return establish(connection, std::move(result.session.socket));
   Entry& entry = entries_.at(connection);
   entry.dial.reset();
   std::exchange(entry.connected, {})(std::move(result));
@@ -120,9 +137,9 @@ void ConnectionBroker::establish(const ConnectionId& connection, Descriptor sock
   entry.established = true;
   entry.dial.reset();
   if (entry.connected) {
-    std::exchange(entry.connected, {})({net::DialResult::Status::connected, std::move(socket)});
+    std::exchange(entry.connected, {})({net::DialResult::Status::connected, {std::move(socket)}});
   } else if (connection.channel == 0) {
-    on_control_link_(connection.peer, std::move(socket));
+    handlers_.on_local_link(connection.peer, std::move(socket));
   } else {
     entry.unclaimed = std::move(socket);
   }

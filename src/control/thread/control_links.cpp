@@ -3,19 +3,21 @@
 #include "base/resource_limits.hpp"
 #include "base/text.hpp"
 #include "control/protocol/failure_detector.hpp"
+#include "control/thread/byte_streams.hpp"
 
 namespace collectives::control {
 
 ControlLinks::ControlLinks(net::EventLoop& loop, Credentials credentials,
-                           std::shared_ptr<const Roster> roster, MemberId self, Handlers handlers)
+                           std::shared_ptr<const Roster> roster, MemberId self,
+                           Milliseconds heartbeat_timeout, Handlers handlers)
     : loop_(loop),
       roster_(std::move(roster)),
       self_(self),
       handlers_(std::move(handlers)),
-      broker_(
-          std::in_place, loop, std::move(credentials), roster_, self,
-          [this](MemberId peer, Descriptor socket) { on_connected(peer, std::move(socket)); },
-          handlers_.describe),
+      broker_(std::in_place, loop, std::move(credentials), roster_, self, heartbeat_timeout,
+              ConnectionBroker::Handlers{std::bind_front(&ControlLinks::on_connected, this),
+                                         std::bind_front(&ControlLinks::open_remote, this),
+                                         handlers_.describe, handlers_.streams}),
       death_watcher_([this] { loop_.post([this] { read_liveness_pages(); }); }) {}
 
 void ControlLinks::start() {
@@ -32,20 +34,22 @@ void ControlLinks::record(const ExitNotice& exit_notice) {
 
 void ControlLinks::send(MemberId to, const ControlMessage& message) {
   if (roster_->contains(to)) dial(to);
-  send_bytes(to, wire::encode(message));
+  if (const auto found = links_.find(to); found != links_.end()) send_over(found->second, message);
 }
 
 void ControlLinks::flood(const ControlMessage& message) {
-  const std::string bytes = wire::encode(message);
-  for (const auto& [peer, entry] : links_) send_bytes(peer, bytes);
+  for (auto& [peer, link] : links_) send_over(link, message);
 }
 
-void ControlLinks::send_bytes(MemberId to, const std::string& bytes) {
-  const auto found = links_.find(to);
-  if (found == links_.end()) return;
-  Link& entry = found->second;
-  if (entry.link) entry.link->send(bytes);
-  if (entry.state == Link::State::dialling) entry.unsent.push_back(bytes);
+void ControlLinks::send_over(Link& link, const ControlMessage& message) {
+  if (link.remote) {
+    link.remote->send(message);
+    link.remote->flush();
+  } else if (link.link) {
+    link.link->send(wire::encode(message));
+  } else if (link.state == Link::State::dialling) {
+    link.unsent.push_back(message);
+  }
 }
 
 void ControlLinks::set_roster(std::shared_ptr<const Roster> roster, const Decision& cause) {
@@ -67,7 +71,7 @@ void ControlLinks::report_activity() {
     const std::uint32_t activity = entry.liveness_page->activity().load(std::memory_order_relaxed);
     if (std::exchange(entry.activity, activity) != activity) active.push_back(peer);
   }
-  for (const MemberId peer : active) handlers_.on_message(peer, Pong{UINT64_MAX});
+  for (const MemberId peer : active) handlers_.streams.on_heard(peer);
 }
 
 std::optional<MemberId> ControlLinks::find_silent() const {
@@ -77,14 +81,23 @@ std::optional<MemberId> ControlLinks::find_silent() const {
   return {};
 }
 
-void ControlLinks::close() {
-  const Instant deadline = Clock::now() + std::chrono::seconds(1);
+void ControlLinks::start_closing() {
+  if (closing_deadline_) return;
+  closing_deadline_ = Clock::now() + std::chrono::seconds(1);
   for (auto& [peer, entry] : links_) {
-    if (entry.link) entry.link->flush(deadline);
+    if (entry.link) entry.link->flush(*closing_deadline_);
   }
-  broker_.reset();
   links_.clear();
   watch_next_member();
+}
+
+/// A stream that has yet to end ticks, so the deadline needs no timer.
+bool ControlLinks::finish_closing() {
+  if (broker_ && closing_deadline_ &&
+      (broker_->streams().have_control_links_ended() || Clock::now() >= *closing_deadline_)) {
+    broker_.reset();
+  }
+  return !broker_;
 }
 
 void ControlLinks::dial_peers() {
@@ -100,9 +113,11 @@ void ControlLinks::dial_peers() {
 }
 
 void ControlLinks::dial(MemberId peer) {
-  if (!broker_ || !links_.try_emplace(peer).second) return;
-  broker_->connect({.peer = peer}, SocketKind::local, [this, peer](net::DialResult result) {
-    if (result.socket) return on_connected(peer, std::move(result.socket));
+  if ((*roster_)[peer].contact.domain != (*roster_)[self_].contact.domain) return open_remote(peer);
+  if (broker() == nullptr || !links_.try_emplace(peer).second) return;
+  broker()->connect({.peer = peer}, SocketKind::local, [this, peer](net::DialResult result) {
+    if (closing_deadline_) return;
+    if (result.session) return on_connected(peer, std::move(result.session.socket));
     if (result.status == net::DialResult::Status::evicted) handlers_.on_refused(peer);
     on_lost(peer,
             format_text("died, or cannot be reached from member {} ({})", self_, result.reason));
@@ -110,17 +125,46 @@ void ControlLinks::dial(MemberId peer) {
 }
 
 void ControlLinks::on_connected(MemberId peer, Descriptor socket) {
-  const bool is_near = net::Endpoint::of(socket).family() == AF_UNIX;
+  if (closing_deadline_) return;
   Link& entry = links_[peer];
   entry.link.emplace(
-      loop_, std::move(socket), [this, peer](std::string_view bytes) { on_bytes(peer, bytes); },
+      loop_, net::Session{std::move(socket)},
+      [this, peer](std::string_view bytes) { on_bytes(peer, bytes); },
       [this, peer] {
         on_lost(peer, format_text("died, or lost its connection with member {}", self_));
       });
-  entry.state = is_near ? Link::State::greeting : Link::State::open;
+  entry.state = Link::State::greeting;
   const Descriptor none;
-  if (is_near) entry.link->greet(liveness_page_ ? liveness_page_->file() : none);
-  for (const std::string& bytes : std::exchange(entry.unsent, {})) entry.link->send(bytes);
+  entry.link->greet(liveness_page_ ? liveness_page_->file() : none);
+  for (const ControlMessage& message : std::exchange(entry.unsent, {})) send_over(entry, message);
+}
+
+void ControlLinks::open_remote(MemberId peer) {
+  if (broker() == nullptr || links_.contains(peer)) return;
+  const std::shared_ptr<net::Reconnector> stream = broker()->claim_stream({.peer = peer});
+  if (!stream) return;
+  links_[peer].remote.emplace(std::make_unique<RemoteStream>(
+      stream, [this, peer, &stream = *stream] { on_remote_ready(peer, stream); }));
+}
+
+/// Handlers may drop any link, so none is held across them.
+void ControlLinks::on_remote_ready(MemberId peer, const net::Reconnector& stream) {
+  for (auto found = links_.find(peer); found != links_.end() && found->second.remote;
+       found = links_.find(peer)) {
+    Link& entry = found->second;
+    if (stream.has_connected()) entry.state = Link::State::open;
+    entry.remote->flush();
+    if (auto message = entry.remote->receive<ControlMessage>()) {
+      handlers_.on_message(peer, std::move(*message));
+      continue;
+    }
+    if (!entry.remote->has_ended()) return;
+    if (stream.was_evicted()) handlers_.on_refused(peer);
+    return on_lost(peer, stream.has_connected()
+                             ? format_text("died, or lost its connection with member {}", self_)
+                             : format_text("died, or cannot be reached from member {} ({})", self_,
+                                           stream.stream()->fault(Direction::receive)));
+  }
 }
 
 void ControlLinks::on_bytes(MemberId peer, std::string_view bytes) {
@@ -139,6 +183,7 @@ void ControlLinks::on_lost(MemberId peer, const std::string& reason) {
   Link& entry = links_.at(peer);
   entry.state = Link::State::lost;
   entry.link.reset();
+  entry.remote.reset();
   entry.unsent.clear();
   read_liveness_page(peer);
   handlers_.on_lost(peer, reason);

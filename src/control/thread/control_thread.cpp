@@ -3,7 +3,6 @@
 #include "base/fail.hpp"
 #include "base/interruption.hpp"
 #include "base/thread.hpp"
-#include "control/thread/socket_stream.hpp"
 
 namespace collectives::control {
 
@@ -15,8 +14,12 @@ ControlThread::ControlThread(net::EventLoop& loop, const MemberConfig& config,
       job_(credentials.job),
       rendezvous_(rendezvous),
       observer_(std::move(observer)),
+      heartbeat_timeout_(config.heartbeat_timeout),
+      link_faults_(*observer_, log),
+      newcomer_streams_(loop, config.heartbeat_timeout),
       activity_interval_(Clock::duration(config.heartbeat_timeout) / 20),
-      links_(loop, std::move(credentials), config.roster, self_, make_handlers()),
+      links_(loop, std::move(credentials), config.roster, self_, config.heartbeat_timeout,
+             make_handlers()),
       coordinator_(config, *this, *observer_, log),
       timer_(loop),
       links_deadline_(loop) {
@@ -40,7 +43,14 @@ ControlLinks::Handlers ControlThread::make_handlers() {
       [this](MemberId peer) {
         coordinator_.on_message(peer, Evicted{"was stopped or cut off"}, Clock::now());
       },
-      [this] { return wire::encode(describe()); }};
+      [this] { return wire::encode(describe()); },
+      {[this](MemberId peer) { coordinator_.membership().on_heard(peer); },
+       [this](MemberId peer) {
+         link_faults_.note_damage(peer, *coordinator_.membership().roster());
+       },
+       [this](MemberId peer, const std::string& cause) {
+         link_faults_.note_resumption(peer, cause, *coordinator_.membership().roster());
+       }}};
 }
 
 MemberReport ControlThread::describe() const {
@@ -52,7 +62,7 @@ MemberReport ControlThread::describe() const {
 
 void ControlThread::on_drain_request() {
   request_drain();
-  if (is_drained_) links_.broker()->answer_drain_requests();
+  if (is_drained_ && links_.broker() != nullptr) links_.broker()->answer_drain_requests();
 }
 
 void ControlThread::finish_drain() {
@@ -71,12 +81,13 @@ void ControlThread::start() {
   }
   if (rendezvous_ == nullptr) return;
   JoinQueue& queue = coordinator_.join_queue();
-  links_.broker()->hand_newcomers_to([this, &queue](Descriptor socket) {
-    queue.add(std::make_unique<SocketStream>(loop_, std::move(socket)));
+  links_.broker()->hand_newcomers_to([this, &queue](net::Session session) {
+    if (auto stream = newcomer_streams_.accept(std::move(session))) queue.add(std::move(stream));
   });
-  rendezvous_->hand_newcomers_to([this, &queue](Descriptor socket) {
-    queue.distribute(std::make_unique<SocketStream>(loop_, std::move(socket)),
-                     *coordinator_.membership().roster());
+  rendezvous_->hand_newcomers_to([this, &queue](net::Session session) {
+    if (auto stream = newcomer_streams_.accept(std::move(session))) {
+      queue.distribute(std::move(stream), *coordinator_.membership().roster());
+    }
   });
 }
 
@@ -95,10 +106,22 @@ void ControlThread::run() {
     }
   }
   try {
-    coordinator_.membership().leave();
-    links_.close();
+    depart();
   } catch (...) {  // NOLINT(bugprone-empty-catch): those who were not told see a death.
   }
+}
+
+/// What a stream has yet to deliver would end with this process.
+void ControlThread::depart() {
+  loop_.run_until(
+      [this] {
+        advance();
+        return links_.broker() == nullptr || links_.broker()->streams().finish_deliveries();
+      },
+      Clock::now() + 2 * heartbeat_timeout_);
+  coordinator_.membership().leave();
+  links_.start_closing();
+  loop_.run_until([this] { return links_.finish_closing(); });
 }
 
 void ControlThread::advance() {
@@ -107,6 +130,7 @@ void ControlThread::advance() {
     activity_due_ = now + activity_interval_;
     links_.report_activity();
   }
+  links_.finish_closing();
   const Instant due = coordinator_.advance(now);
   due == Instant::max() ? timer_.cancel() : timer_.set(due, [] {});
   waiters_.remove_if([now](Waiter& waiter) {
@@ -237,6 +261,16 @@ void ControlThread::connect(const ConnectionId& connection, SocketKind kind,
   });
 }
 
+void ControlThread::open_stream(const ConnectionId& connection,
+                                std::function<void(std::shared_ptr<net::ResumableStream>)> opened) {
+  loop_.post([this, connection, opened = std::move(opened)] {
+    ConnectionBroker* broker = links_.broker();
+    if (broker == nullptr) return;
+    const std::shared_ptr<net::Reconnector> claimed = broker->claim_stream(connection);
+    opened(claimed ? claimed->stream() : nullptr);
+  });
+}
+
 void ControlThread::on_roster(const std::shared_ptr<const Roster>& roster, const Decision& cause) {
   if (rendezvous_ != nullptr) rendezvous_->set_roster(job_, roster);
   links_.set_roster(roster, cause);
@@ -254,14 +288,14 @@ void ControlThread::on_admitters(const std::shared_ptr<const Roster>& roster,
   }
 }
 
-void ControlThread::retire_connections(std::uint64_t connections) {
-  if (ConnectionBroker* broker = links_.broker()) broker->close_group(connections);
+void ControlThread::retire_connections(std::uint64_t connections, bool must_deliver) {
+  if (ConnectionBroker* broker = links_.broker()) broker->close_group(connections, must_deliver);
 }
 
 void ControlThread::on_out() {
   // Not now, since one of those sockets' handlers may be running.
   loop_.post([this] {
-    links_.close();
+    links_.start_closing();
     if (rendezvous_ != nullptr) rendezvous_->withdraw();
   });
 }

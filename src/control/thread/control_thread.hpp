@@ -7,6 +7,8 @@
 #include "bootstrap/rendezvous.hpp"
 #include "control/protocol/coordinator.hpp"
 #include "control/thread/control_links.hpp"
+#include "control/thread/link_faults.hpp"
+#include "control/thread/newcomer_streams.hpp"
 
 namespace collectives::control {
 
@@ -76,6 +78,10 @@ class ControlThread final : private ControlIo {
   void connect(const ConnectionId& connection, SocketKind kind,
                ConnectionBroker::Connected connected);
 
+  /// `opened` is called on the control thread, with null if the group has changed.
+  void open_stream(const ConnectionId& connection,
+                   std::function<void(std::shared_ptr<net::ResumableStream>)> opened);
+
  private:
   struct Waiter {
     std::function<bool(Instant)> done;
@@ -86,7 +92,7 @@ class ControlThread final : private ControlIo {
   void flood(const ControlMessage& message) override { links_.flood(message); }
   void record(const ExitNotice& exit_notice) override { links_.record(exit_notice); }
   void on_roster(const std::shared_ptr<const Roster>& roster, const Decision& cause) override;
-  void retire_connections(std::uint64_t connections) override;
+  void retire_connections(std::uint64_t connections, bool must_deliver) override;
   void on_admitters(const std::shared_ptr<const Roster>& roster,
                     const std::vector<MemberId>& members) override;
   void on_out() override;
@@ -107,12 +113,16 @@ class ControlThread final : private ControlIo {
   void start();
   void advance();
   void run();
+  void depart();
 
   net::EventLoop& loop_;
   MemberId self_;
   net::Digest job_;
   bootstrap::Rendezvous* rendezvous_;
   std::shared_ptr<Observer> observer_;
+  Milliseconds heartbeat_timeout_;
+  LinkFaults link_faults_;
+  NewcomerStreams newcomer_streams_;
   Clock::duration activity_interval_;  // Half of that between pings.
   Instant activity_due_;
   ControlLinks links_;

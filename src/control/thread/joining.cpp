@@ -2,7 +2,7 @@
 
 #include "base/fail.hpp"
 #include "control/protocol/join_client.hpp"
-#include "control/thread/socket_stream.hpp"
+#include "control/thread/newcomer_streams.hpp"
 #include "net/interruption_watch.hpp"
 
 namespace collectives::control {
@@ -23,24 +23,28 @@ JoinClient::Result run_to_result(net::EventLoop& loop, JoinClient client) {
 Accepted apply_to_job(net::EventLoop& loop, bootstrap::Rendezvous& rendezvous, MemberInfo info,
                       std::span<const Buffer> state, const Options& options, Instant deadline) {
   const net::InterruptionWatch watch(loop, options.interrupted);
-  const auto apply_over = [&](Descriptor socket) -> JoinClient::Result {
-    if (!socket) return JoinClient::Lost{};
-    return run_to_result(loop, {std::make_unique<SocketStream>(loop, std::move(socket)),
-                                info,
-                                {state, options.on_failure},
-                                options.heartbeat_timeout,
-                                deadline});
+  const auto apply_over = [&](net::Session session,
+                              const net::Purpose& purpose) -> JoinClient::Result {
+    if (!session) return JoinClient::Lost{};
+    return run_to_result(loop,
+                         {stream_to_member(loop, std::move(session),
+                                           {rendezvous.key(), rendezvous.encryption(), purpose},
+                                           options.heartbeat_timeout),
+                          info,
+                          {state, options.on_failure},
+                          options.heartbeat_timeout,
+                          deadline});
   };
   // A member takes over the rendezvous once the job has agreed that its holder is gone.
   const Milliseconds take_over_time = options.heartbeat_timeout * 3 / 2 + Milliseconds(1000);
-  while (Descriptor socket = rendezvous.call_to_join(take_over_time, deadline)) {
+  while (net::Session session = rendezvous.call_to_join(take_over_time, deadline)) {
     // Fresh for each try: should the last one have made a learner, no one finds that here.
     net::Listeners listeners = rendezvous.open_own_listeners();
     info.contact = std::move(listeners.contact);
-    JoinClient::Result result = apply_over(std::move(socket));
+    JoinClient::Result result = apply_over(std::move(session), net::kToJoin);
     if (const auto* referral = std::get_if<Referral>(&result)) {
       const net::Purpose purpose = net::to_be_fed_by(referral->job, referral->member);
-      result = apply_over(rendezvous.call_member(referral->contact, purpose, deadline));
+      result = apply_over(rendezvous.call_member(referral->contact, purpose, deadline), purpose);
     }
     if (auto* welcome = std::get_if<Welcome>(&result)) {
       return {std::move(*welcome), std::move(listeners.sockets)};

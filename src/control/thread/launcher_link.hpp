@@ -24,6 +24,9 @@ class LauncherLink final : public Observer {
   bool read_requests();
 
   void on_event(const Event& event) override;
+  void on_link_faults(MemberId peer, const LinkFaultCounts& more) override {
+    next_->on_link_faults(peer, more);
+  }
   void in_call(std::uint64_t number) override;
 
  private:

@@ -15,11 +15,13 @@ std::set<MemberId> Story::victims_of(std::initializer_list<Fault> kinds) const {
 
 bool Story::may_harm_the_innocent() const {
   using enum Fault;
-  if (has_any({partition, one_way_partition, cut_pair, reset_control_link, reset_data_link}))
+  if (has_any({partition, one_way_partition, cut_pair, lose_control_link, lose_data_link}))
     return true;
-  // Two short pauses may add up, and one at the end of a pause of all counts from its start.
-  const auto is_pause = [](Fault fault) { return fault == short_pause || fault == pause_all; };
-  if (std::ranges::count_if(blows, is_pause, &Blow::fault) > 1) return true;
+  // Two short silences may add up, and one at the end of a pause of all counts from its start.
+  const auto is_silence = [](Fault fault) {
+    return fault == short_pause || fault == pause_all || fault == outage || fault == resets;
+  };
+  if (std::ranges::count_if(blows, is_silence, &Blow::fault) > 1) return true;
   // To one that wakes or is let in while all others are paused, they are frozen.
   return has_any({pause_all}) && has_any({freeze, join});
 }
@@ -48,12 +50,20 @@ bool FaultInjector::inflict(Fault fault, Member& victim) {
     case Fault::hang:
       victim.application().hang();
       break;
-    case Fault::reset_control_link:
+    case Fault::lose_control_link:
       later({},
-            [this, &victim] { world_.reset_control_link(victim.id(), someone_else(victim).id()); });
+            [this, &victim] { world_.lose_control_link(victim.id(), someone_else(victim).id()); });
       break;
-    case Fault::reset_data_link:
-      world_.reset_data_link(victim.id(), someone_else(victim).id());
+    case Fault::lose_data_link:
+      world_.lose_data_link(victim.id(), someone_else(victim).id());
+      break;
+    case Fault::outage:
+      // A stream finds its end within a fortieth of the time-out.
+      cut_off_for(side_of(victim),
+                  (world_.one_in(2) ? 900ms : world_.up_to(900ms)) + world_.up_to(25ms));
+      break;
+    case Fault::resets:
+      reset_links(victim, 1 + world_.pick(20));
       break;
     case Fault::partition:
     case Fault::one_way_partition:
@@ -85,10 +95,32 @@ void FaultInjector::pause(Member& member, Duration time, bool alone_for_long) {
   later(time, [&member] { member.resume(); });
 }
 
-void FaultInjector::divide(Fault fault, const Member& victim) {
+std::set<MemberId> FaultInjector::side_of(const Member& victim) {
   std::set<MemberId> side{victim.id()};
   for (int more = world_.pick(story_.founders / 2 + 1); more > 0; --more)
     side.insert(world_.pick(story_.founders));
+  return side;
+}
+
+void FaultInjector::cut_off_for(const std::set<MemberId>& side, Duration time) {
+  world_.interrupt(time, [side](MemberId from, MemberId to) {
+    return side.contains(from) != side.contains(to);
+  });
+}
+
+/// Each time, nothing moves between the victim and one other for the packets of a handshake.
+void FaultInjector::reset_links(const Member& victim, int times) {
+  const std::pair<MemberId, MemberId> pair = {victim.id(), someone_else(victim).id()};
+  world_.interrupt(world_.up_to(7 * world_.latency), [pair](MemberId from, MemberId to) {
+    return pair == std::pair(from, to) || pair == std::pair(to, from);
+  });
+  if (times > 1)
+    later(world_.up_to(2 * world_.latency),
+          [this, &victim, times] { reset_links(victim, times - 1); });
+}
+
+void FaultInjector::divide(Fault fault, const Member& victim) {
+  const std::set<MemberId> side = side_of(victim);
   const std::pair pair(victim.id(), someone_else(victim).id());
   const auto leaves = [=](MemberId inside, MemberId io) {
     if (fault == Fault::cut_pair) return std::pair(inside, io) == pair;

@@ -17,8 +17,11 @@ enum class Fault {
   partition,
   one_way_partition,
   cut_pair,
-  reset_control_link,
-  reset_data_link,
+  lose_control_link,
+  lose_data_link,
+  // Those of the network that its streams mend.
+  outage,
+  resets,
   // With OnFailure::replace.
   lose_host,
   drain,
@@ -66,6 +69,9 @@ class FaultInjector {
  private:
   Member& someone_else(const Member& member);
   void pause(Member& member, Duration time, bool alone_for_long = false);
+  std::set<MemberId> side_of(const Member& victim);
+  void cut_off_for(const std::set<MemberId>& side, Duration time);
+  void reset_links(const Member& victim, int times);
   void divide(Fault fault, const Member& victim);
 
   World& world_;

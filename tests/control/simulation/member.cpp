@@ -101,6 +101,7 @@ void Member::close_link(MemberId peer) {
 }
 
 void Member::receive(World::Packet packet) {
+  if (packet.data || packet.control) heard_.insert(packet.from);
   if (packet.data) {
     arrivals(packet.data->lines, packet.from).push_back(std::move(*packet.data));
     return application_->wake(world_.up_to(20us));
@@ -143,6 +144,7 @@ void Member::run_control() {
   }
   last_control_turn_ = world_.now();
 
+  for (const MemberId peer : std::exchange(heard_, {})) coordinator_.membership().on_heard(peer);
   for (World::Packet& packet : std::exchange(inbox_, {})) {
     if (packet.control) {
       coordinator_.on_message(packet.from, std::move(*packet.control), world_.now());

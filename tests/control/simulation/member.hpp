@@ -60,7 +60,7 @@ class Member final : public Process, private ControlIo {
   void flood(const ControlMessage& message) override;
   void record(const ExitNotice& exit_notice) override;
   void on_roster(const std::shared_ptr<const Roster>& roster, const Decision& cause) override;
-  void retire_connections(std::uint64_t /*lines*/) override {}
+  void retire_connections(std::uint64_t /*connections*/, bool /*must_deliver*/) override {}
   void on_admitters(const std::shared_ptr<const Roster>& roster,
                     const std::vector<MemberId>& members) override;
   void on_out() override;
@@ -83,6 +83,7 @@ class Member final : public Process, private ControlIo {
   std::set<MemberId> links_;
   std::set<MemberId> closed_links_;
   std::deque<World::Packet> inbox_;
+  std::set<MemberId> heard_;  // Since the last turn of the control thread.
   std::deque<std::pair<std::unique_ptr<ByteStream>, bool>> backlog_;
   std::deque<std::function<void(Coordinator&)>> posted_;
   std::map<std::pair<std::uint64_t, MemberId>, std::deque<World::Packet::Data>> arrivals_;

@@ -9,7 +9,7 @@ namespace collectives::protocol_simulation {
 namespace {
 
 constexpr int kMemberFaults = 8;
-constexpr int kFaults = 13;
+constexpr int kFaults = 15;
 
 class Scenario {
  public:

@@ -76,7 +76,15 @@ void World::deliver(const WireName& name, Wire& wire) {
 }
 
 bool World::is_cut(MemberId from, MemberId to) const {
-  return std::ranges::any_of(cuts_, [&](const auto& cut) { return cut(from, to); });
+  const auto parts_them = [&](const auto& cut) { return cut(from, to); };
+  return std::ranges::any_of(cuts_, parts_them) || std::ranges::any_of(interruptions_, parts_them);
+}
+
+void World::interrupt(Duration time, std::function<bool(MemberId, MemberId)> is_cut) {
+  after(time, [this, one = interruptions_.insert(interruptions_.end(), std::move(is_cut))] {
+    interruptions_.erase(one);
+    for (auto& [name, wire] : wires_) deliver(name, wire);
+  });
 }
 
 void World::mend_cuts() {
@@ -84,7 +92,7 @@ void World::mend_cuts() {
   for (auto& [name, wire] : wires_) deliver(name, wire);
 }
 
-void World::reset_control_link(MemberId one, MemberId other) {
+void World::lose_control_link(MemberId one, MemberId other) {
   for (const auto& [from, to] : {std::pair(one, other), std::pair(other, one)}) {
     wires_[{from, to, false}].packets.clear();
     find(from)->close_link(to);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 #include <random>
 
 #include "control/protocol/coordinator.hpp"
@@ -98,9 +99,12 @@ class World {
   [[nodiscard]] bool is_cut(MemberId from, MemberId to) const;
   void mend_cuts();
 
-  /// Both ends see it close.
-  void reset_control_link(MemberId one, MemberId other);
-  void reset_data_link(MemberId one, MemberId other) { broken_.insert(std::minmax(one, other)); }
+  /// As with a resumable stream, what is sent meanwhile arrives once that time is over.
+  void interrupt(Duration time, std::function<bool(MemberId from, MemberId to)> is_cut);
+
+  /// For good, as when a reconnection is refused. Both ends see it close.
+  void lose_control_link(MemberId one, MemberId other);
+  void lose_data_link(MemberId one, MemberId other) { broken_.insert(std::minmax(one, other)); }
   [[nodiscard]] bool is_data_link_broken(MemberId one, MemberId other) const {
     return broken_.contains(std::minmax(one, other));
   }
@@ -158,6 +162,7 @@ class World {
   std::map<MemberId, std::unique_ptr<Member>> members_;
   std::map<WireName, Wire> wires_;
   std::vector<std::function<bool(MemberId, MemberId)>> cuts_;
+  std::list<std::function<bool(MemberId, MemberId)>> interruptions_;
   std::map<std::string, MemberId> learners_;  // By their listeners.
   std::set<std::string> closed_listeners_;
   std::set<MemberId> refusing_;

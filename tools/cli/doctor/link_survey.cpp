@@ -42,8 +42,8 @@ LinkSurvey::LinkSurvey(net::EventLoop& loop, DoctorGroup& group, const std::stri
                        ? net::HandshakeStatus::accepted
                        : net::HandshakeStatus::wrong_listener;
           },
-          [this](const net::Purpose& purpose, Descriptor socket) {
-            sockets_[{purpose.from, self_}] = std::move(socket);
+          [this](const net::Purpose& purpose, net::Session session) {
+            sockets_[{purpose.from, self_}] = std::move(session.socket);
           }) {
   acceptor_.expect(static_cast<int>(group.hosts().size()));
 }
@@ -86,8 +86,8 @@ void LinkSurvey::connect(const std::vector<HostPair>& links) {
                          [&, to](net::DialResult result) {
                            ++answers;
                            faults[to].fault = result.reason;
-                           if (result.socket) faults.erase(to);
-                           sockets_[{self_, to}] = std::move(result.socket);
+                           if (result.session) faults.erase(to);
+                           sockets_[{self_, to}] = std::move(result.session.socket);
                          });
   }
   loop_.run_until([&] { return answers == dialers.size(); }, Clock::now() + limit);

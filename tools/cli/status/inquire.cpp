@@ -30,16 +30,16 @@ class InquiryConnection {
 
  private:
   void on_dialled(net::DialResult result) {
-    if (!result.socket) {
+    if (!result.session) {
       const bool denied = result.status == net::DialResult::Status::denied;
       return done_(
           {denied ? InquiryResult::Kind::denied : InquiryResult::Kind::unreachable, result.reason});
     }
-    if (as_owner_ && !is_users_own(result.socket)) {
+    if (as_owner_ && !is_users_own(result.session.socket)) {
       return done_({InquiryResult::Kind::denied, "what listens there is not this user's"});
     }
     link_.emplace(
-        loop_, std::move(result.socket),
+        loop_, std::move(result.session),
         [this](std::string_view message) {
           finish({InquiryResult::Kind::answered, std::string(message)});
         },

@@ -10,8 +10,8 @@ using enum Fault;
 
 constexpr std::array kOfProcesses{kill,  kill,   kill,   kill,        kill,      lose_host, drain,
                                   drain, revoke, freeze, short_pause, pause_all, hang};
-constexpr std::array kOfTheNetwork{partition, one_way_partition, cut_pair, reset_control_link,
-                                   reset_data_link};
+constexpr std::array kOfTheNetwork{
+    partition, one_way_partition, cut_pair, lose_control_link, lose_data_link, outage, resets};
 constexpr Duration kBetweenLaunches = 30ms;
 
 Trainer choose_trainer(World& world, std::uint64_t seed) {

@@ -20,10 +20,10 @@ std::unique_ptr<net::Acceptor> Publisher::serve(std::vector<Descriptor> listener
                                          std::bind_front(&Publisher::add_subscriber, this));
 }
 
-void Publisher::add_subscriber(const net::Purpose& purpose, Descriptor socket) {
+void Publisher::add_subscriber(const net::Purpose& purpose, net::Session session) {
   const auto subscriber = subscribers_.emplace(subscribers_.end(), purpose);
   subscriber->link.emplace(
-      loop_, std::move(socket),
+      loop_, std::move(session),
       [this, subscriber](std::string_view message) { on_request(*subscriber, message); },
       [this, subscriber] { subscribers_.erase(subscriber); });
 }

@@ -40,7 +40,7 @@ class Publisher {
     std::map<LauncherId, std::uint64_t> entries{};
   };
 
-  void add_subscriber(const net::Purpose& purpose, Descriptor socket);
+  void add_subscriber(const net::Purpose& purpose, net::Session session);
   void on_request(Subscriber& subscriber, std::string_view message);
   void note_state();
   void send_update(Subscriber& subscriber);

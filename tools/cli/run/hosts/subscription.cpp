@@ -45,17 +45,17 @@ void Subscription::on_dialled(net::DialResult result) {
   const auto dial_soon = [this] {
     timer_.set(std::exchange(pause_, std::min(2 * pause_, kHeartbeatInterval)), [this] { dial(); });
   };
-  if (!result.socket) {
+  if (!result.session) {
     dial_soon();
     // What a launcher has said before it ended comes before the news of that.
     if (link_) link_->drain();
     return handlers_.on_failure(result);
   }
-  if (net::Endpoint own = net::Endpoint::of(result.socket); own.family() != AF_UNIX) {
+  if (net::Endpoint own = net::Endpoint::of(result.session.socket); own.family() != AF_UNIX) {
     own_endpoint_ = own;
   }
   link_.emplace(
-      loop_, std::move(result.socket), [this](std::string_view message) { on_message(message); },
+      loop_, std::move(result.session), [this](std::string_view message) { on_message(message); },
       dial_soon);
   timer_.set(kSilenceBeforeDialling, [this] { dial(); });
   renew();

@@ -8,16 +8,13 @@ namespace collectives::tcp {
 
 inline constexpr std::size_t kWindowBytes = std::size_t{2} << 20;
 
-/// Messages over one non-blocking socket, each a header and then its payload. A header is an
-/// Envelope, padded with zeros to a cache line if the payload is long. The methods are those of
-/// Channel. Small messages cost one system call at each end; the bulk of a large one goes
-/// straight between the socket and the caller's memory.
-class TcpStream {
+/// Messages over one TcpStream, each a header and then its payload. A header is an Envelope, padded
+/// with zeros to a cache line if the payload is long. The methods are those of Channel. Small
+/// messages cost one write and one read; the bulk of a large one goes straight between the stream
+/// and the caller's memory.
+class MessageStream {
  public:
-  explicit TcpStream(Descriptor socket) : socket_(std::move(socket)) {}
-  TcpStream(const TcpStream&) = delete;
-  TcpStream& operator=(const TcpStream&) = delete;
-  ~TcpStream();
+  explicit MessageStream(std::unique_ptr<TcpStream> bytes) : bytes_(std::move(bytes)) {}
 
   Progress send(const Outgoing& message);
   Progress peek(Envelope& envelope, const std::byte*& data);
@@ -28,12 +25,11 @@ class TcpStream {
   /// The length of the longest message whose start has been read, but which is yet to be taken.
   [[nodiscard]] std::size_t longest_ahead() const;
 
-  [[nodiscard]] int fd() const { return socket_.get(); }
+  [[nodiscard]] bool is_connected() { return bytes_->flush(); }
+  void watch(Direction direction, Sleeper& sleeper) { bytes_->watch(direction, sleeper); }
 
   /// Why nothing more can move in that direction; empty while it can.
-  [[nodiscard]] const std::string& fault(Direction direction) const {
-    return direction == Direction::send ? send_fault_ : receive_fault_;
-  }
+  [[nodiscard]] std::string fault(Direction direction) const;
 
  private:
   struct alignas(64) Line {
@@ -50,9 +46,8 @@ class TcpStream {
   void consume(std::size_t bytes);
   std::size_t read_some(std::byte* into, std::size_t bytes);
 
-  Descriptor socket_;
-  std::string send_fault_;
-  std::string receive_fault_;
+  std::unique_ptr<TcpStream> bytes_;
+  bool is_malformed_ = false;
 
   std::size_t sent_ = 0;  // Of the message being sent, its header included.
 

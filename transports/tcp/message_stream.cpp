@@ -1,13 +1,8 @@
-#include "tcp/stream.hpp"
-
-#include <sys/socket.h>
-#include <sys/uio.h>
+#include "tcp/message_stream.hpp"
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstring>
-#include <system_error>
 
 namespace collectives::tcp {
 namespace {
@@ -34,44 +29,26 @@ std::size_t message_bytes(const Envelope& envelope) {
   return header_bytes(envelope) + envelope.bytes;
 }
 
-bool would_block(int error) { return error == EAGAIN || error == EINTR; }
-
 }  // namespace
 
-// Closing a socket with bytes unread resets its connection, which drops what it has yet to send.
-// MSG_TRUNC discards them with no copy, and so faster than any peer sends.
-TcpStream::~TcpStream() {
-  std::array<std::byte, kSurplusBytes> unused;
-  while (recv(socket_.get(), unused.data(), unused.size(), MSG_TRUNC) == std::ssize(unused)) {
-  }
-}
-
-Progress TcpStream::send(const Outgoing& message) {
-  if (!send_fault_.empty()) return Progress::blocked;
-
+Progress MessageStream::send(const Outgoing& message) {
   const Envelope& envelope = message.envelope;
-  std::array<std::byte, kPaddedHeaderBytes> header{};
-  std::memcpy(header.data(), &envelope, kEnvelopeBytes);
-  const std::size_t header_sent = std::min(sent_, header_bytes(envelope));
-  const std::size_t payload_sent = sent_ - header_sent;
-  std::array parts{
-      iovec{header.data() + header_sent, header_bytes(envelope) - header_sent},
-      iovec{const_cast<std::byte*>(message.data) + payload_sent, envelope.bytes - payload_sent}};
-  const msghdr gathered{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-
-  const ssize_t written = sendmsg(socket_.get(), &gathered, MSG_NOSIGNAL);
-  if (written < 0) {
-    if (errno == EFAULT) throw system_error("read the caller's buffer", errno);
-    if (!would_block(errno)) send_fault_ = std::generic_category().message(errno);
-    return Progress::blocked;
+  const std::size_t before = sent_;
+  if (sent_ < message_bytes(envelope)) {
+    std::array<std::byte, kPaddedHeaderBytes> header{};
+    std::memcpy(header.data(), &envelope, kEnvelopeBytes);
+    const std::size_t header_sent = std::min(sent_, header_bytes(envelope));
+    sent_ += bytes_->write(std::span(header).first(header_bytes(envelope)).subspan(header_sent),
+                           std::span(message.data, envelope.bytes).subspan(sent_ - header_sent));
   }
-  sent_ += static_cast<std::size_t>(written);
-  if (sent_ < message_bytes(envelope)) return Progress::advanced;
+  if (sent_ < message_bytes(envelope) || !bytes_->flush()) {
+    return sent_ != before ? Progress::advanced : Progress::blocked;
+  }
   sent_ = 0;
   return Progress::done;
 }
 
-Progress TcpStream::peek(Envelope& envelope, const std::byte*& data) {
+Progress MessageStream::peek(Envelope& envelope, const std::byte*& data) {
   if (const Progress progress = next_envelope(envelope); progress != Progress::done)
     return progress;
   const Progress progress = buffer_up_to(message_bytes(envelope));
@@ -81,13 +58,13 @@ Progress TcpStream::peek(Envelope& envelope, const std::byte*& data) {
   return Progress::done;
 }
 
-void TcpStream::release() {
+void MessageStream::release() {
   Envelope envelope;
   std::memcpy(&envelope, at(begin_), kEnvelopeBytes);
   consume(message_bytes(envelope));
 }
 
-Progress TcpStream::receive(const Envelope& expected, std::byte* data, Envelope& found) {
+Progress MessageStream::receive(const Envelope& expected, std::byte* data, Envelope& found) {
   bool advanced = false;
   if (!received_) {
     const Progress progress = next_envelope(found);
@@ -109,17 +86,17 @@ Progress TcpStream::receive(const Envelope& expected, std::byte* data, Envelope&
   return Progress::done;
 }
 
-Progress TcpStream::read_ahead() {
+Progress MessageStream::read_ahead() {
   constexpr std::size_t kFullBytes = kWindowBytes + kWindowMessages * kPaddedHeaderBytes;
   if (received_ || buffered() >= kFullBytes) return Progress::done;
   // Doubling lets the buffer grow only as far as bytes really come.
   const std::size_t before = buffered();
   buffer_up_to(std::min(kFullBytes, 2 * before + 1));
   if (buffered() != before) return Progress::advanced;
-  return receive_fault_.empty() ? Progress::blocked : Progress::done;
+  return fault(Direction::receive).empty() ? Progress::blocked : Progress::done;
 }
 
-std::size_t TcpStream::longest_ahead() const {
+std::size_t MessageStream::longest_ahead() const {
   std::size_t longest = 0;
   Envelope envelope;
   for (std::size_t next = begin_; next + kEnvelopeBytes <= end_ && longest <= kWindowBytes;
@@ -130,16 +107,16 @@ std::size_t TcpStream::longest_ahead() const {
   return longest;
 }
 
-Progress TcpStream::next_envelope(Envelope& envelope) {
+Progress MessageStream::next_envelope(Envelope& envelope) {
   const Progress progress = buffer_up_to(kEnvelopeBytes);
   if (progress != Progress::done) return progress;
   std::memcpy(&envelope, at(begin_), kEnvelopeBytes);
   if (envelope.bytes <= kWindowBytes) return buffer_up_to(header_bytes(envelope));
-  receive_fault_ = "it carried a message longer than any that the library sends";
+  is_malformed_ = true;
   return Progress::blocked;
 }
 
-Progress TcpStream::buffer_up_to(std::size_t bytes) {
+Progress MessageStream::buffer_up_to(std::size_t bytes) {
   if (buffered() >= bytes) return Progress::done;
   const std::size_t wanted = bytes + kSurplusBytes;
   if (begin_ + wanted > capacity_) move_to_front(std::max(wanted, capacity_));
@@ -149,7 +126,7 @@ Progress TcpStream::buffer_up_to(std::size_t bytes) {
   return read != 0 ? Progress::advanced : Progress::blocked;
 }
 
-void TcpStream::move_to_front(std::size_t capacity) {
+void MessageStream::move_to_front(std::size_t capacity) {
   if (capacity == capacity_) {
     std::memmove(at(0), at(begin_), buffered());
   } else {
@@ -162,23 +139,20 @@ void TcpStream::move_to_front(std::size_t capacity) {
   begin_ = 0;
 }
 
-void TcpStream::consume(std::size_t bytes) {
+void MessageStream::consume(std::size_t bytes) {
   begin_ += bytes;
   if (begin_ == end_) begin_ = end_ = 0;
 }
 
-std::size_t TcpStream::read_some(std::byte* into, std::size_t bytes) {
-  if (!receive_fault_.empty()) return 0;
-  const ssize_t read = recv(socket_.get(), into, bytes, 0);
-  if (read > 0) return static_cast<std::size_t>(read);
-  if (read == 0) {
-    receive_fault_ = "it was closed from the other end";
-  } else if (errno == EFAULT) {
-    throw system_error("write the caller's buffer", errno);
-  } else if (!would_block(errno)) {
-    receive_fault_ = std::generic_category().message(errno);
+std::size_t MessageStream::read_some(std::byte* into, std::size_t bytes) {
+  return is_malformed_ ? 0 : bytes_->read({into, bytes});
+}
+
+std::string MessageStream::fault(Direction direction) const {
+  if (direction == Direction::receive && is_malformed_) {
+    return "it carried a message longer than any that the library sends";
   }
-  return 0;
+  return bytes_->fault(direction);
 }
 
 }  // namespace collectives::tcp

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace collectives::net {
+
+/// Bytes, first in and first out. It keeps its memory, and fills first what it has emptied last,
+/// which is the most likely to be in a cache.
+class ByteQueue {
+ public:
+  static constexpr std::size_t kBlockBytes = std::size_t{64} << 10;
+
+  [[nodiscard]] std::size_t size() const { return end_ - begin_; }
+  [[nodiscard]] bool empty() const { return begin_ == end_; }
+
+  /// Those from `offset` on that lie together.
+  [[nodiscard]] std::span<const std::byte> piece_at(std::size_t offset) const;
+
+  void append(std::span<const std::byte> bytes);
+  void drop(std::size_t bytes);
+
+ private:
+  using Block = std::array<std::byte, kBlockBytes>;
+
+  std::vector<std::unique_ptr<Block>> blocks_;  // The spare ones last.
+  std::size_t begin_ = 0;                       // From the start of the first block.
+  std::size_t end_ = 0;
+};
+
+}  // namespace collectives::net
