@@ -4,6 +4,7 @@
 #include "harness.hpp"
 #include "net/acceptor.hpp"
 #include "net/dialer.hpp"
+#include "net/inquiry_keys.hpp"
 
 namespace collectives::fuzz {
 namespace {
@@ -45,7 +46,9 @@ bool call_acceptor(const Counterpart& caller, Input& input) {
   std::string bytes;
   if (caller.signs) {
     auto response = input.take<net::Response>();
-    response.signature = key.sign(net::transcript(challenge, response));
+    // An inquirer proves another key than a member.
+    const net::Key proved = net::keys_for(response.purpose, socket.get(), key).front();
+    response.signature = proved.sign(net::transcript(challenge, response));
     if (response.magic == net::kMagic && response.purpose.to == 0) deserved = response.purpose;
     bytes = wire::encode(response);
   }
