@@ -12,6 +12,7 @@ RENDEZVOUS = "tcp://node0:7000"
 HEARTBEAT_MS = 3000
 # No rank is ever found silent.
 LONG_HEARTBEAT_MS = 60_000
+KINDS = "kill", "slow", "death", "respawn", "spare", "host"
 
 
 def rows_of(summary, *kinds):
@@ -33,10 +34,13 @@ class HostsTest(ClusterTest):
             "COLLECTIVES_SECRET": "s",
         } | variables
         flags = flags.split()
+        summary = self.home / f"summary{len(self.processes)}.json"
         if "--respawn" in flags or "--spares" in flags:
-            flags += ["--summary", str(self.home / "summary.json")]
+            flags += ["--summary", str(summary)]
         line = [*before, "collectives", "run", *flags, "--", *command]
-        return self.start(host or f"node{index}", line, variables)
+        launcher = self.start(host or f"node{index}", line, variables)
+        launcher.summary = summary
+        return launcher
 
     def launch_all(self, hosts, flags, command):
         return [self.launch(index, f"--hosts {hosts} {flags}", command) for index in range(hosts)]
@@ -73,11 +77,16 @@ class HostsTest(ClusterTest):
         return self.conclude(launchers)
 
     def conclude(self, launchers):
-        """Returns the summary, which exactly one of them has printed."""
+        """Returns the summary, which exactly one of them has printed, and on which all agree."""
         self.finish(launchers)
         verdicts = [line for it in launchers for line in it.lines("collectives run: the job ")]
         self.assertEqual(len(verdicts), 1, self.outputs())
-        return json.loads((self.home / "summary.json").read_text())
+        first, *others = (json.loads(launcher.summary.read_text()) for launcher in launchers)
+        for other in others:
+            for field in "plan", "finished", "calls_lost":
+                self.assertEqual(first[field], other[field])
+            self.assertCountEqual(rows_of(first, *KINDS), rows_of(other, *KINDS))
+        return first
 
     def expect_the_bits_of_an_undisturbed_job(self, launchers, hosts, ranks):
         """`hosts` stand for those that the job began with, and have `ranks` each."""
@@ -252,6 +261,10 @@ class Replacement(HostsTest):
         for launcher in job:
             launcher.process.terminate()
         self.finish(job, 128 + signal.SIGTERM)
+        for launcher in job:
+            self.assertEqual(
+                json.loads(launcher.summary.read_text())["status"], 128 + signal.SIGTERM
+            )
 
 
 class Links(HostsTest):

@@ -31,6 +31,9 @@ constexpr milliseconds kLinger{250};
 /// From SIGTERM to SIGKILL; also how long an interrupted job waits for a reader of its output.
 constexpr milliseconds kKillTimeout{2000};
 
+/// A signal for the whole job does not reach all its hosts at once.
+constexpr milliseconds kTimeForSignalToSpread{1000};
+
 /// As SIGHUP is under nohup.
 bool is_ignored(int signal) {
   struct sigaction action{};
@@ -177,6 +180,7 @@ class JobRunner {
     if (monitor_ && signal == SIGTSTP) monitor_->pause();
     if (monitor_ && signal == SIGCONT) monitor_->resume();
     if (rank_alone || stops_or_continues || is_ignored(signal)) return;
+    if (interruptions_.empty()) interrupted_at_ = Clock::now();
     interruptions_.insert(signal);
     if (monitor_) monitor_->interrupt();
     if (hosts_) hosts_->interrupt();
@@ -246,6 +250,7 @@ class JobRunner {
 
   void conclude_if_possible() {
     if (hosts_ && !interruptions_.empty() && hosts_->goes_on_elsewhere()) {
+      if (Clock::now() < interrupted_at_ + kTimeForSignalToSpread) return;
       relay_.say(fmt::format("host {} leaves the job to the others.", *options_.host_index));
       hosts_->set_stage(hosts::Stage::left);
       failure_ = 128 + *interruptions_.begin();
@@ -295,6 +300,7 @@ class JobRunner {
   std::optional<Clock::time_point> deadline_;
   std::optional<int> failure_;   ///< The job's exit status, once it has failed.
   std::set<int> interruptions_;  ///< The signals passed on that ask a process to end.
+  Instant interrupted_at_;
 };
 
 }  // namespace
