@@ -77,6 +77,16 @@ need_slurm() {
   need_unpacked build/slurm slurmctld slurmd slurm-client slurm-wlm-basic-plugins
 }
 
+# conda-forge's, beside the system's.
+need_latest_ucx() {
+  [[ ! -e build/ucx-latest/lib/libucp.so.0 ]] || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "Install micromamba, or put a recent UCX in build/ucx-latest." >&2
+    exit 1
+  fi
+  micromamba create --quiet --yes --prefix "$PWD/build/ucx-latest" --channel conda-forge ucx
+}
+
 # need_torch FOLDER VERSION: with all that builds and tests the Python package. That takes 6 GB.
 need_torch() {
   need_python_packages "$1" "torch==$2.*" 'nanobind==3.1.*' 'scikit-build-core==1.2.*' \

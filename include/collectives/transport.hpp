@@ -262,7 +262,7 @@ COLLECTIVES_API void register_transport(std::string_view name, TransportFactory 
 struct TransportStatus {
   std::string name;
   std::optional<LinkTraits> traits;  ///< Empty if the transport is unavailable here.
-  std::string reason;                ///< Why it is unavailable.
+  std::string reason;                ///< Why it is unavailable; or else why `auto` can't use it.
 };
 
 /// Tries every transport, the built-in ones first.

@@ -164,7 +164,8 @@ std::string_view Group::transport_to(int rank, MemoryKind memory) const {
   if (rank == view->rank) return "self";
   if (memory == MemoryKind::device && shares_device_memory_with(view->members[rank]))
     return cuda_ipc::kName;
-  return job_->transport(view->roster->offer(view->self(), view->members[rank]).name).name;
+  const MemberId member = view->members[rank];
+  return job_->transport(view->roster->offer(view->self(), member).name).name_towards(member);
 }
 
 bool Group::is_fused() const {

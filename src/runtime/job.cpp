@@ -156,6 +156,7 @@ void Job::connect_to_launcher(const control::MemberInfo& self) {
 }
 
 void Job::leave() {
+  for (const NamedTransport& named : transports_) named.finish();
   control_->leave();
   if (rendezvous_) rendezvous_->leave();
   recorder_->finish();

@@ -1,31 +1,22 @@
 #include "runtime/transport_registry.hpp"
 
 #include <algorithm>
-#include <filesystem>
 #include <mutex>
 
 #include "base/fail.hpp"
 #include "base/modules.hpp"
 #include "cuda_ipc/discovery.hpp"
+#include "runtime/ucx_loader.hpp"
 #include "shm/shm.hpp"
 #include "tcp/tcp.hpp"
 
 namespace collectives::runtime {
 namespace {
 
-bool always() { return true; }
-bool never() { return false; }
-
-/// Without such a device, UCX has nothing that shm and tcp lack.
-bool has_rdma_and_ucx() {
-  std::error_code error;
-  return !std::filesystem::is_empty("/sys/class/infiniband", error) && !error && has_module("ucx");
-}
-
 struct Entry {
   std::string name;
   TransportFactory factory;
-  bool (*is_automatic)() = never;
+  bool is_automatic = false;
 };
 
 /// The library's only state outside a job.
@@ -52,10 +43,10 @@ class Registry {
 
  private:
   std::mutex mutex_;
-  std::vector<Entry> entries_{{"shm", [] { return shm::make_shm_transport(); }, always},
-                              {"ucx", factory_in_module("ucx", "UCX"), has_rdma_and_ucx},
-                              {"tcp", tcp::make_tcp_transport, always},
-                              {"mpi", factory_in_module("mpi", "MPI"), never}};
+  std::vector<Entry> entries_{{"shm", [] { return shm::make_shm_transport(); }, true},
+                              {kUcxName, [] { return make_ucx_transport(); }, true},
+                              {"tcp", tcp::make_tcp_transport, true},
+                              {"mpi", factory_in_module("mpi", "MPI")}};
 };
 
 std::unique_ptr<Transport> start(const Entry& entry) {
@@ -79,12 +70,40 @@ TransportFactory mpi_on(std::int64_t comm) {
   };
 }
 
+bool is_auto(const std::vector<std::string>& names) {
+  return std::ranges::all_of(names,
+                             [](const std::string& name) { return name == cuda_ipc::kName; });
+}
+
+/// Null where `auto` has no use for it.
+TransportFactory ucx_for(const bootstrap::Settings& settings, const Log& log) {
+  if (!is_auto(settings.transports)) {
+    return [&] {
+      return make_ucx_transport(
+          {.network_interface = bootstrap::choose_interface(settings, settings.size == 1)});
+    };
+  }
+  const std::string reason = reason_to_skip_ucx();
+  if (reason.empty()) return [&] { return make_automatic_ucx_transport(log); };
+  log.write(LogLevel::info, "auto leaves out ucx: " + reason);
+  return {};
+}
+
+std::string why_auto_leaves_out_ucx() try {
+  std::string reason = reason_to_skip_ucx();
+  const Log silent;
+  if (reason.empty()) make_automatic_ucx_transport(silent);
+  return reason;
+} catch (...) {
+  return current_error().what();
+}
+
 std::vector<Entry> choose(std::vector<std::string> names) {
   // It has no channels: it works beside a transport of the host's.
   std::erase(names, cuda_ipc::kName);
   std::vector<Entry> known = Registry::instance().entries();
   if (names.empty()) {
-    std::erase_if(known, [](const Entry& entry) { return !entry.is_automatic(); });
+    std::erase_if(known, [](const Entry& entry) { return !entry.is_automatic; });
     return known;
   }
   std::vector<Entry> chosen;
@@ -106,6 +125,16 @@ std::vector<Entry> choose(std::vector<std::string> names) {
 
 }  // namespace
 
+std::string_view NamedTransport::name_towards(MemberId member) const {
+  const bool falls_back =
+      name == kUcxName && static_cast<ucx::ModuleTransport&>(*transport).falls_back_with(member);
+  return falls_back ? "tcp" : std::string_view(name);
+}
+
+void NamedTransport::finish() const {
+  if (name == kUcxName) static_cast<ucx::ModuleTransport&>(*transport).finish();
+}
+
 TransportFactory factory_in_module(std::string name, std::string needs) {
   return [name = std::move(name), needs = std::move(needs)] {
     using Make = Transport* (*)();
@@ -122,6 +151,8 @@ std::vector<NamedTransport> start_transports(const bootstrap::Settings& settings
   ErrorCode code = ErrorCode::unsupported;
   for (Entry& entry : choose(settings.transports)) {
     if (entry.name == "mpi" && settings.mpi_comm) entry.factory = mpi_on(*settings.mpi_comm);
+    if (entry.name == kUcxName) entry.factory = ucx_for(settings, log);
+    if (!entry.factory) continue;
     try {
       std::unique_ptr<Transport> transport = start(entry);
       if ((on_failure != OnFailure::raise || settings.join) && !transport->outlives_deaths()) {
@@ -171,6 +202,7 @@ std::vector<TransportStatus> probe_transports() {
     TransportStatus& status = statuses.emplace_back(TransportStatus{entry.name});
     try {
       status.traits = runtime::start(entry)->traits();
+      if (entry.name == runtime::kUcxName) status.reason = runtime::why_auto_leaves_out_ucx();
     } catch (...) {
       status.reason = current_error().what();
     }

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "bootstrap/environment.hpp"
-#include "runtime/transport_registry.hpp"
+#include "runtime/ucx_loader.hpp"
 #include "shm/shm.hpp"
 #include "support/gpu.hpp"
 #include "support/probe.hpp"
@@ -28,11 +28,10 @@ void register_variants() {
   });
   register_transport("small_tcp",
                      [] { return with_probe(tcp::make_tcp_transport(), {.small_chunks = true}); });
-  register_transport("far_ucx", [] {
-    return with_probe(runtime::factory_in_module("ucx", "UCX")(), {.far = true});
-  });
+  register_transport("far_ucx",
+                     [] { return with_probe(runtime::make_ucx_transport(), {.far = true}); });
   register_transport("small_ucx", [] {
-    return with_probe(runtime::factory_in_module("ucx", "UCX")(), {.small_chunks = true});
+    return with_probe(runtime::make_ucx_transport(), {.small_chunks = true});
   });
 }
 

@@ -1,6 +1,7 @@
 // What is hard for UCX in particular: being a guest in a program, and doing nothing unless called.
 #include <collectives/transport.hpp>
 
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -76,6 +77,44 @@ TEST_P(Ucx, ADeviceThatIsMissingIsAnErrorAndNothingIsPrinted) {
     EXPECT_THAT(ucx->reason, ::testing::HasSubstr("UCX_NET_DEVICES"));
   });
   EXPECT_EQ(std::filesystem::file_size(output), 0U);
+}
+
+TEST_P(Ucx, WhatUcxLogsForTheProgramItselfIsPrinted) {
+  const ScratchDirectory directory;
+  const auto output = directory.path() / "output";
+  run_ranks(job(1), [&](Communicator& /*comm*/) {
+    using ReadConfig = int (*)(const char*, const char*, void**);
+    void* const ucp = dlopen("libucp.so.0", RTLD_NOW | RTLD_NOLOAD);
+    ASSERT_NE(ucp, nullptr);
+    setenv("UCX_RNDV_THRESH", "nonsense", 1);
+    ASSERT_NE(std::freopen(output.c_str(), "w", stdout), nullptr);
+    void* config = nullptr;
+    reinterpret_cast<ReadConfig>(dlsym(ucp, "ucp_config_read"))(nullptr, nullptr, &config);
+  });
+  std::string line;
+  std::getline(std::ifstream(output), line);
+  EXPECT_THAT(line, ::testing::HasSubstr("nonsense"));
+}
+
+TEST_P(Ucx, WhatARankHasSentArrivesAlthoughItExitsWithItsCommunicatorOpen) {
+  const Counter exiting;
+  run_ranks(job(2), [&](Communicator& comm) {
+    use_ucx(comm);
+    std::vector<int> values(4096, comm.rank());
+    // More than UCX's queues hold.
+    constexpr int kMessages = 48;
+    if (comm.rank() == 1) {
+      comm.receive(values, 0);
+      values.back() = 1;
+      for (int message = 0; message < kMessages; ++message) comm.send(values, 0);
+      exiting.add();
+      std::exit(0);
+    }
+    comm.send(values, 1);
+    exiting.wait_for(1);
+    for (int message = 0; message < kMessages; ++message) comm.receive(values, 1);
+    EXPECT_EQ(values.back(), 1);
+  });
 }
 
 TEST_P(Ucx, AShortSendFinishesBeforeItsReceiverUsesTheLink) {

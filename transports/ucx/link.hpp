@@ -2,6 +2,7 @@
 //
 // The socket brings the peer's address and key, and its end shows that the peer has gone. It also
 // carries short messages until the peer first uses the channel, which such sends must not wait for.
+// If the network resets it later, the link goes on, and reports say what the socket would have.
 //
 // UCX 1.13 aborts if an endpoint fails or closes while its reply to the peer's request to connect
 // is still queued, unless it has made such a request itself. So a worker never meets a peer's
@@ -11,29 +12,66 @@
 
 #include <poll.h>
 
+#include <chrono>
+
+#include "library.hpp"
 #include "oob_socket.hpp"
 #include "receive_queue.hpp"
+#include "send_queue.hpp"
 
 namespace collectives::ucx {
 
+using Clock = std::chrono::steady_clock;
+
+/// What the links of one channel share.
+struct LinkCommons {
+  const Library& library;
+  Peer self;
+  bool has_trials;
+  BufferPool buffers{};
+  bool may_unblock = false;     ///< Set whenever a blocked operation might go on.
+  bool may_be_lending = false;  ///< Set whenever a link starts to be.
+};
+
+/// How far a link has come in showing that it works. In a trial, the first message in each
+/// direction is the link's own, and is long enough to be read over every rail.
+struct Trial {
+  enum class State {
+    running,
+    overdue,  ///< It may still pass.
+    passed,
+    failed,
+    abandoned,  ///< The peer has gone, which says nothing of the fabric.
+  };
+
+  State state = State::running;
+  std::string reason{};  ///< Why it is overdue, or has failed.
+};
+
 class Link {
  public:
-  /// Sets `may_unblock` whenever a blocked operation might go on.
-  Link(Worker& worker, Descriptor socket, Peer self, bool& may_unblock);
+  Link(Worker& worker, LinkCommons& commons, Descriptor socket);
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
 
   // As those of Channel.
   Progress send(const Outgoing& message);
+  Progress flush();
   Progress peek(Envelope& envelope, const std::byte*& data);
   Progress receive(const Incoming& into, Envelope& found);
   void release();
   Progress read_ahead();
 
-  /// Starts to read a message that waits at the peer, for which no one has asked yet.
-  bool fetch_ahead() { return is_usable() && received_.fetch_ahead(); }
+  /// Moves the trial on. Nothing may be sent before it has passed.
+  Trial run_trial();
 
-  [[nodiscard]] bool waits_to_be_read() const { return sending_ == Sending::in_place; }
+  /// Starts to read the messages that wait at the peer, for which no one has asked yet.
+  bool fetch_ahead() { return may_fetch() && received_.fetch_ahead(); }
+
+  [[nodiscard]] bool waits_to_be_read() const { return sending_ == Manner::in_place; }
+
+  /// Whether the peer may be reading a caller's buffer, and will then need a confirmation.
+  [[nodiscard]] bool is_lending() const { return sent_.is_lending(); }
 
   /// Takes an active message that claims to be the peer's. Returns whether it keeps `data`.
   bool take(const Header& header, const void* data, std::size_t bytes, Payload payload);
@@ -54,61 +92,73 @@ class Link {
   [[nodiscard]] bool holds_callers_memory() const;
 
   /// After close(): whether the peer has yet to say that it needs nothing more of this end.
-  [[nodiscard]] bool awaits_answer() const { return !oob_.has_hung_up(); }
-  [[nodiscard]] bool may_owe_messages() const { return awaits_answer() && credited_ < finished_; }
+  [[nodiscard]] bool awaits_answer() const;
+  [[nodiscard]] bool may_owe_messages() const {
+    return awaits_answer() && sent_.credited() < sent_.started();
+  }
 
   /// Cancels all operations. They end as the worker progresses; or, if the link was never
   /// connected, with the worker.
   void disconnect();
   [[nodiscard]] bool is_cancelling() const;
+  [[nodiscard]] bool has_failed_to_read() const { return received_.error() != UCS_OK; }
 
   /// Lets go of the operations that have not ended, since the worker is about to go.
   void abandon();
 
  private:
-  enum class Sending { nothing, by_socket, eagerly, in_place };
-
-  [[nodiscard]] bool is_usable() const { return !peer_closed_ && !oob_.has_hung_up(); }
+  [[nodiscard]] bool is_usable() const { return !peers_last_ && !oob_.has_hung_up(); }
   /// Until then UCX gets no buffer of a caller, since it could not be made to give it back.
   [[nodiscard]] bool is_connected() const { return endpoint_ != nullptr && has_heard_; }
+  /// A peer that has said goodbye keeps its copies until this end hangs up.
+  [[nodiscard]] bool may_fetch() const { return !closed_ && !oob_.has_hung_up(); }
+  [[nodiscard]] bool awaits_trial_message() const {
+    return commons_.has_trials && received_.released() == 0;
+  }
 
   bool start_send(const Outgoing& message);
-  void post(Operation& operation, Header& header, const std::byte* data, std::size_t bytes);
+  [[nodiscard]] Manner manner_for(const Outgoing& message) const;
+  Header make_header(Header::Kind kind, std::uint64_t stamp);
   void send_report();
-  void look_for_message();
+  void exchange_trial_messages();
+  bool look_for_message();
+  void progress_until_ready();
   void take_frame(const OobSocket::Received& received);
-  void take_credit(std::uint64_t released);
+  void take_goodbye(std::uint64_t sent, std::uint64_t released);
+  void take_end_of_socket();
   void connect(std::span<const std::byte> address);
   void stop_expecting_hello();
+  void hang_up();
+  void fail(std::string reason);
   void fail(std::string_view action, ucs_status_t status);
 
   Worker& worker_;
+  LinkCommons& commons_;
   OobSocket oob_;
-  Peer self_;
-  bool& may_unblock_;
   std::uint64_t key_;
   std::uint64_t peers_key_ = 0;
   ucp_ep_h endpoint_ = nullptr;
+  Clock::time_point connecting_since_;
   Operation disconnection_;
   std::string fault_;
   bool expects_hello_ = false;  // The worker is paused meanwhile.
   bool has_heard_ = false;      // Through UCX, which has then connected both ends.
+  bool shares_kernel_ = false;
   bool closed_ = false;
-  bool peer_closed_ = false;
+  bool said_goodbye_ = false;
+  bool peer_hung_up_ = false;
+  std::optional<std::uint64_t> peers_last_;  // From its goodbye: how many it has sent in all.
 
-  Sending sending_ = Sending::nothing;
+  SendQueue sent_;
+  std::optional<Manner> sending_;  // Of the send that the caller is repeating.
   bool send_needs_endpoint_ = false;
-  Operation send_;
-  Header send_header_;  // UCX reads a header until its operation ends.
-  std::uint64_t finished_ = 0;
-  std::uint64_t credited_ = 0;
-  std::array<std::size_t, kCreditMessages> lengths_{};
-  std::size_t uncredited_bytes_ = 0;
+  std::uint8_t by_socket_ = 0;
 
   ReceiveQueue received_;
-  std::optional<std::uint64_t> first_by_ucx_;  // No later message comes through the socket.
+  std::uint8_t peers_by_socket_ = 0;  // As far as is known.
+  bool peer_uses_ucx_ = false;        // That count is then final.
   Operation report_;
-  Header report_header_;
+  Header report_header_;  // UCX reads a header until its operation ends.
   bool report_is_due_ = false;
   std::size_t unreported_messages_ = 0;
   std::size_t unreported_bytes_ = 0;

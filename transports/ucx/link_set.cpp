@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <thread>
 
 namespace collectives::ucx {
 namespace {
@@ -19,19 +20,23 @@ constexpr int kEagerAttempts = 64;
 // For a peer that is frozen or cut off, and so never answers a goodbye.
 constexpr std::chrono::seconds kLongestLinger{10};
 
-// Cancelling needs no peer, and takes a few calls; or else it never ends.
-constexpr int kMostCancellingCalls = 10'000;
+// Cancelling needs no peer, but waits for the device and for UCX's own thread.
+constexpr std::chrono::seconds kLongestCancelling{5};
+
+// One to end a flush that has nothing before it, and the others to release its endpoint.
+constexpr int kCallsForFlushes = 4;
 
 }  // namespace
 
-LinkSet::LinkSet(ucp_context_h context, std::size_t members, Peer self, Notifier& thread_notifier)
-    : self_(self), thread_notifier_(thread_notifier), links_(members) {
-  worker_.emplace(context, on_message, this);
+LinkSet::LinkSet(Library& library, std::size_t members, Peer self, bool has_trials,
+                 Notifier& thread_notifier)
+    : commons_{library, self, has_trials}, thread_notifier_(thread_notifier), links_(members) {
+  worker_.emplace(library.context_for(members), on_message, this);
 }
 
 void LinkSet::add_link(Peer peer, Descriptor socket) {
-  const std::lock_guard lock(mutex_);
-  links_[peer] = std::make_unique<Link>(*worker_, std::move(socket), self_, may_unblock_);
+  const Turn turn(mutex_);
+  links_[peer] = std::make_unique<Link>(*worker_, commons_, std::move(socket));
   open_links_.push_back(links_[peer].get());
   take_over();
 }
@@ -67,12 +72,12 @@ void LinkSet::take_over() {
 }
 
 std::string LinkSet::watch(Peer peer, Direction direction, Sleeper& sleeper) {
-  const std::lock_guard lock(mutex_);
+  const Turn turn(mutex_);
   links_[peer]->progress_socket();
   worker_->progress();
   links_[peer]->settle();
   if (!watched_.exchange(true, std::memory_order_relaxed)) {
-    may_unblock_ = false;
+    commons_.may_unblock = false;
     driver_notifier_.silence();
     thread_notifier_.notify();
   }
@@ -82,12 +87,23 @@ std::string LinkSet::watch(Peer peer, Direction direction, Sleeper& sleeper) {
 
 void LinkSet::settle() {
   for (Link* link : open_links_) link->settle();
-  if (may_unblock_ && watched_.exchange(false, std::memory_order_relaxed))
+  if (commons_.may_unblock && watched_.exchange(false, std::memory_order_relaxed))
     driver_notifier_.notify();
 }
 
+// Their receivers wait for a confirmation, while the driver may be busy with other peers.
+void LinkSet::settle_lenders() {
+  if (!worker_->has_moved()) return;
+  commons_.may_be_lending = false;
+  for (Link* link : open_links_) {
+    if (!link->is_lending()) continue;
+    link->settle();
+    commons_.may_be_lending |= link->is_lending();
+  }
+}
+
 void LinkSet::close() {
-  const std::lock_guard lock(mutex_);
+  const Turn turn(mutex_);
   closed_at_ = Clock::now();
   driven_.store(false, std::memory_order_relaxed);
   for (Link* link : open_links_) link->close();
@@ -107,7 +123,7 @@ bool LinkSet::progress(PollSet& poll_set) {
   if (is_driven && ++ticks_skipped_ < kMostTicksSkipped) return true;
   ticks_skipped_ = 0;
 
-  const std::lock_guard lock(mutex_);
+  const Turn turn(mutex_);
   if (!worker_) return false;
   const bool moved = catch_up();
   if (closed_at_) {
@@ -148,17 +164,29 @@ bool LinkSet::catch_up() {
   return calls != 0;
 }
 
+// A buffer must come back now, and UCX aborts if a worker goes with a transfer under way. That
+// includes the flush which it queues behind the reads of an endpoint that fails or closes.
 void LinkSet::finish_cancelling() {
-  for (int calls = 0; calls < kMostCancellingCalls; ++calls) {
-    if (std::ranges::none_of(open_links_, &Link::is_cancelling)) return;
-    // A buffer must come back now, and UCX aborts if a worker goes with a transfer under way.
-    worker_->progress_despite_pause();
+  const auto is_cancelling = [&] { return std::ranges::any_of(open_links_, &Link::is_cancelling); };
+  if (worker_->is_paused() && !is_cancelling() &&
+      std::ranges::none_of(open_links_, &Link::has_failed_to_read)) {
+    return;
+  }
+  const Clock::time_point deadline = Clock::now() + kLongestCancelling;
+  for (int calls_left = kCallsForFlushes; calls_left > 0 && Clock::now() < deadline;) {
+    const bool moved = worker_->progress_despite_pause();
     settle();
+    if (!is_cancelling()) {
+      --calls_left;
+    } else if (!moved) {
+      std::this_thread::yield();
+    }
   }
 }
 
 void LinkSet::destroy_worker() {
   if (!worker_) return;
+  const QuietLog quiet;
   for (Link* link : open_links_) link->disconnect();
   finish_cancelling();
   for (Link* link : open_links_) link->abandon();

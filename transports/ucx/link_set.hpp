@@ -10,11 +10,10 @@
 #include <mutex>
 
 #include "link.hpp"
+#include "log.hpp"
 #include "notifier.hpp"
 
 namespace collectives::ucx {
-
-using Clock = std::chrono::steady_clock;
 
 /// How often the progress thread checks whether a link set is still being driven.
 inline constexpr std::chrono::milliseconds kTick{2};
@@ -30,7 +29,8 @@ struct PollSet {
 
 class LinkSet {
  public:
-  LinkSet(ucp_context_h context, std::size_t members, Peer self, Notifier& thread_notifier);
+  LinkSet(Library& library, std::size_t members, Peer self, bool has_trials,
+          Notifier& thread_notifier);
   LinkSet(const LinkSet&) = delete;
   LinkSet& operator=(const LinkSet&) = delete;
   ~LinkSet() { destroy_worker(); }
@@ -41,18 +41,19 @@ class LinkSet {
   void add_link(Peer peer, Descriptor socket);
 
   template <typename Action>
-  Progress drive(Peer peer, const Action& action) {
-    const std::lock_guard lock(mutex_);
+  auto drive(Peer peer, const Action& action) {
+    const Turn turn(mutex_);
     // Orders nothing: it only tells the progress thread not to bother.
     driven_.store(true, std::memory_order_relaxed);
     if (progress_thread_sleeps_ || failure_ || worker_->is_paused()) [[unlikely]] {
       take_over();
     }
-    const Progress progress = action(*links_[peer]);
+    const auto result = action(*links_[peer]);
+    if (commons_.may_be_lending) settle_lenders();
     if (watched_.load(std::memory_order_relaxed)) [[unlikely]] {
       settle();
     }
-    return progress;
+    return result;
   }
 
   Progress send(Peer to, const Outgoing& message) {
@@ -77,17 +78,28 @@ class LinkSet {
   bool progress(PollSet& poll_set);
 
  private:
+  /// A thread's right to call UCX.
+  class Turn {
+   public:
+    explicit Turn(std::mutex& mutex) : lock_(mutex) {}
+
+   private:
+    std::lock_guard<std::mutex> lock_;
+    QuietLog quiet_;
+  };
+
   static ucs_status_t on_message(void* link_set, const void* header, std::size_t header_bytes,
                                  void* data, std::size_t bytes,
                                  const ucp_am_recv_param_t* parameters);
   void take_over();
   bool catch_up();
   void settle();
+  void settle_lenders();
   void finish_cancelling();
   void destroy_worker();
 
   std::mutex mutex_;
-  Peer self_;
+  LinkCommons commons_;  // Its buffers outlive the worker.
   Notifier& thread_notifier_;
   Notifier driver_notifier_;
   std::vector<std::unique_ptr<Link>> links_;  // By peer. Only the driver changes it.
@@ -95,7 +107,6 @@ class LinkSet {
   std::optional<Worker> worker_;
   std::exception_ptr failure_;  // Caught where it could not be thrown, and due to the driver.
   std::optional<Clock::time_point> closed_at_;
-  bool may_unblock_ = false;
   bool progress_thread_sleeps_ = false;
 
   // The progress thread reads these without the mutex, as hints, and is notified when they matter.

@@ -10,6 +10,9 @@ namespace {
 
 bool must_wait(ssize_t result) { return result < 0 && (errno == EAGAIN || errno == EINTR); }
 
+/// EPIPE comes only after the peer's orderly end.
+bool is_reset(ssize_t result) { return result < 0 && errno != EPIPE; }
+
 }  // namespace
 
 void OobSocket::write(Frame frame, std::span<const std::byte> payload) {
@@ -22,10 +25,12 @@ void OobSocket::write(Frame frame, std::span<const std::byte> payload) {
 }
 
 bool OobSocket::flush() {
-  if (outgoing_.empty() || hung_up_) return false;
+  if (outgoing_.empty() || hung_up_ || was_reset_) return false;
   const ssize_t written = send(fd(), outgoing_.data(), outgoing_.size(), MSG_NOSIGNAL);
   if (written < 0) {
-    if (!must_wait(written)) hang_up();
+    if (must_wait(written)) return false;
+    was_reset_ = is_reset(written);
+    if (!was_reset_) hang_up();
     return false;
   }
   outgoing_.erase(outgoing_.begin(), outgoing_.begin() + written);
@@ -52,6 +57,7 @@ bool OobSocket::fill_to(std::size_t bytes) {
     const ssize_t got = recv(fd(), &incoming_[filled_], bytes - filled_, 0);
     if (must_wait(got)) return false;
     if (got <= 0) {
+      was_reset_ |= is_reset(got);
       ended_ = true;
     } else {
       filled_ += static_cast<std::size_t>(got);

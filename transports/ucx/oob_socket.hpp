@@ -35,6 +35,9 @@ class OobSocket {
 
   /// Whether read() has come to the end.
   [[nodiscard]] bool has_ended() const { return ended_; }
+
+  /// Whether the network has broken it, which says nothing of the peer. It then ends too.
+  [[nodiscard]] bool was_reset() const { return was_reset_; }
   [[nodiscard]] int fd() const { return socket_.get(); }
 
  private:
@@ -46,6 +49,7 @@ class OobSocket {
   std::size_t filled_ = 0;
   bool hung_up_ = false;
   bool ended_ = false;
+  bool was_reset_ = false;
 };
 
 }  // namespace collectives::ucx

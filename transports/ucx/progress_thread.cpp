@@ -15,7 +15,7 @@ constexpr std::chrono::seconds kLongestLastWait{2};
 
 }  // namespace
 
-ProgressThread::~ProgressThread() {
+void ProgressThread::stop() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;

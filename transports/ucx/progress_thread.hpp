@@ -21,8 +21,10 @@ class ProgressThread {
   ProgressThread(const ProgressThread&) = delete;
   ProgressThread& operator=(const ProgressThread&) = delete;
 
+  ~ProgressThread() { stop(); }
+
   /// Waits, for a short time at most, until peers have the messages of the closed link sets.
-  ~ProgressThread();
+  void stop();
 
   /// Looks after `link_set` until it is closed and has finished.
   void adopt(std::shared_ptr<LinkSet> link_set);

@@ -11,8 +11,8 @@ constexpr std::uintptr_t kAlignment = 8;
 }  // namespace
 
 bool ReceiveQueue::put(const Header& header, const void* data, std::size_t bytes, Payload payload) {
-  Slot& slot = slots_[header.finished % kCreditMessages];
-  if (header.finished - released_ >= kCreditMessages || slot.is_filled || bytes > kWindowBytes) {
+  Slot& slot = slots_[header.number % kCreditMessages];
+  if (header.number - released_ >= kCreditMessages || slot.is_filled || bytes > kWindowBytes) {
     return false;
   }
   slot.envelope = {header.stamp, bytes};
@@ -24,6 +24,7 @@ bool ReceiveQueue::put(const Header& header, const void* data, std::size_t bytes
     copy_bytes(make_room(slot), static_cast<const std::byte*>(data), bytes);
   }
   slot.is_filled = true;
+  if (slot.is_remote) ++remote_;
   while (arrived_ - released_ < kCreditMessages && slots_[arrived_ % kCreditMessages].is_filled) {
     ++arrived_;
   }
@@ -32,11 +33,9 @@ bool ReceiveQueue::put(const Header& header, const void* data, std::size_t bytes
 
 Progress ReceiveQueue::peek(Envelope& envelope, const std::byte*& data) {
   Slot& slot = next();
-  if (slot.is_remote) {
-    start_fetch(released_, make_room(slot));
-    return Progress::advanced;
-  }
-  if (!is_ready()) return Progress::blocked;
+  // The later messages come while the caller works on this one.
+  const bool has_started = fetch_ahead();
+  if (!is_ready()) return has_started ? Progress::advanced : Progress::blocked;
   if (reinterpret_cast<std::uintptr_t>(slot.lent) % kAlignment != 0) {
     copy_bytes(make_room(slot), static_cast<const std::byte*>(slot.lent), slot.envelope.bytes);
     give_back(slot);
@@ -53,7 +52,7 @@ Progress ReceiveQueue::receive(const Incoming& into, Envelope& found) {
   if (found != into.expected) return Progress::done;
   if (slot.is_remote) {
     direct_ = true;
-    start_fetch(released_, into.data);
+    start_fetch(slot, into.data);
     return Progress::advanced;
   }
   if (!is_ready()) return Progress::blocked;
@@ -65,20 +64,29 @@ Progress ReceiveQueue::receive(const Incoming& into, Envelope& found) {
 }
 
 bool ReceiveQueue::fetch_ahead() {
-  if (direct_ || fetch_.is_under_way() || fetch_.status() != UCS_OK) return false;
-  for (std::uint64_t number = released_; number < arrived_; ++number) {
+  const int before = remote_;
+  for (std::uint64_t number = released_; remote_ != 0 && number < arrived_; ++number) {
     Slot& slot = slots_[number % kCreditMessages];
-    if (!slot.is_remote) continue;
-    start_fetch(number, make_room(slot));
-    return true;
+    if (slot.is_remote) start_fetch(slot, make_room(slot));
   }
-  return false;
+  return remote_ != before;
+}
+
+bool ReceiveQueue::poll_fetches() {
+  const int before = fetching_;
+  for (std::uint64_t number = released_; number < arrived_; ++number) {
+    Operation& fetch = slots_[number % kCreditMessages].fetch;
+    if (!fetch.poll()) continue;
+    --fetching_;
+    if (fetch.status() != UCS_OK) error_ = fetch.status();
+  }
+  return fetching_ != before;
 }
 
 std::size_t ReceiveQueue::release() {
   Slot& slot = next();
   give_back(slot);
-  if (!slot.copy.empty()) spares_.push_back(std::exchange(slot.copy, {}));
+  buffers_.give_back(slot.copy);
   slot.is_filled = false;
   direct_ = false;
   ++released_;
@@ -86,34 +94,37 @@ std::size_t ReceiveQueue::release() {
 }
 
 bool ReceiveQueue::is_ready() const {
-  const Slot& slot = slots_[released_ % kCreditMessages];
-  const bool is_fetching =
-      fetched_ == released_ && (fetch_.is_under_way() || fetch_.status() != UCS_OK);
-  return slot.is_filled && !slot.is_remote && !is_fetching &&
+  const Slot& slot = next();
+  return slot.is_filled && !slot.is_remote && slot.fetch.has_succeeded() &&
          (!slot.needs_confirmation || confirmed_ > released_);
+}
+
+bool ReceiveQueue::has_fetched(std::uint64_t count) const {
+  return arrived_ >= count && remote_ == 0 && fetching_ == 0;
 }
 
 void ReceiveQueue::clear() {
   for (Slot& slot : slots_) give_back(slot);
 }
 
+void ReceiveQueue::abandon() {
+  for (Slot& slot : slots_) slot.fetch.drop();
+}
+
 std::byte* ReceiveQueue::make_room(Slot& slot) {
-  if (!spares_.empty()) {
-    slot.copy = std::move(spares_.back());
-    spares_.pop_back();
-  }
-  if (slot.copy.size() < slot.envelope.bytes) slot.copy = Bytes(slot.envelope.bytes);
+  if (slot.copy.empty()) slot.copy = buffers_.take(slot.envelope.bytes);
   return slot.copy.data();
 }
 
-void ReceiveQueue::start_fetch(std::uint64_t number, std::byte* into) {
-  Slot& slot = slots_[number % kCreditMessages];
-  fetched_ = number;
+void ReceiveQueue::start_fetch(Slot& slot, std::byte* into) {
   const ucp_request_param_t parameters{.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE,
                                        .memory_type = UCS_MEMORY_TYPE_HOST};
   slot.is_remote = false;
-  fetch_.start(ucp_am_recv_data_nbx(worker_, std::exchange(slot.lent, nullptr), into,
-                                    slot.envelope.bytes, &parameters));
+  --remote_;
+  slot.fetch.start(ucp_am_recv_data_nbx(worker_, std::exchange(slot.lent, nullptr), into,
+                                        slot.envelope.bytes, &parameters));
+  if (slot.fetch.is_under_way()) ++fetching_;
+  if (slot.fetch.status() != UCS_OK) error_ = slot.fetch.status();
 }
 
 void ReceiveQueue::give_back(Slot& slot) {

@@ -2,6 +2,7 @@
 
 #include "headroom.hpp"
 #include "library.hpp"
+#include "log.hpp"
 
 namespace collectives::ucx {
 namespace {
@@ -15,6 +16,7 @@ void require(ucs_status_t status, std::string_view action) {
 Worker::Worker(ucp_context_h context, ucp_am_recv_callback_t on_message, void* receiver) {
   require_headroom();
   const SignalsBlocked blocked;
+  const QuietLog quiet;
   const ucp_worker_params_t parameters{.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                        .thread_mode = UCS_THREAD_MODE_SERIALIZED};
   ucp_worker_h handle = nullptr;

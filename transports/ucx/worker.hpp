@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <utility>
 #include <vector>
 
 namespace collectives::ucx {
@@ -20,9 +21,15 @@ class Worker {
   [[nodiscard]] const std::vector<std::byte>& address() const { return address_; }
 
   /// Returns whether anything happened.
-  bool progress() { return !is_paused() && ucp_worker_progress(get()) != 0; }
+  bool progress() { return !is_paused() && progress_despite_pause(); }
+  bool progress_despite_pause() {
+    const bool moved = ucp_worker_progress(get()) != 0;
+    has_moved_ |= moved;
+    return moved;
+  }
 
-  void progress_despite_pause() { ucp_worker_progress(get()); }
+  /// Whether anything has happened since this was last asked.
+  bool has_moved() { return std::exchange(has_moved_, false); }
 
   /// Until each pause() has had its resume(), progress() does nothing.
   void pause() { ++pauses_; }
@@ -38,6 +45,7 @@ class Worker {
   std::vector<std::byte> address_;
   int fd_ = -1;
   int pauses_ = 0;
+  bool has_moved_ = false;
 };
 
 /// An operation that may be under way. Dropping it does not stop it.
@@ -47,6 +55,7 @@ class Operation {
   void start(ucs_status_ptr_t result) {
     if (UCS_PTR_IS_PTR(result)) {
       request_.reset(result);
+      status_ = UCS_OK;
     } else {
       status_ = UCS_PTR_STATUS(result);
     }
@@ -64,8 +73,10 @@ class Operation {
 
   [[nodiscard]] bool is_under_way() const { return request_ != nullptr; }
 
-  /// Of the last one that ended.
+  /// UCS_OK until it has ended.
   [[nodiscard]] ucs_status_t status() const { return status_; }
+
+  [[nodiscard]] bool has_succeeded() const { return !request_ && status_ == UCS_OK; }
 
   void drop() { request_.reset(); }
 

@@ -25,6 +25,8 @@ std::vector<std::string> describe_transports(const std::vector<TransportStatus>&
   for (const TransportStatus& status : transports) {
     lines.push_back(status.traits ? fmt::format("{}: available", status.name)
                                   : fmt::format("{}: unavailable: {}", status.name, status.reason));
+    if (status.traits && !status.reason.empty())
+      lines.back() += ", but auto leaves it out: " + status.reason;
   }
   return lines;
 }
