@@ -10,7 +10,8 @@ collectives_test(transports SOURCES built_in_test.cpp USES transport_contract co
 if(COLLECTIVES_TEST_UCX)
   # Two programs, since the second forks ranks, which must be the first to load UCX.
   collectives_test(ucx_contract
-    SOURCES ucx_contract_test.cpp ucx_link_test.cpp USES transport_contract collectives_support)
+    SOURCES ucx_contract_test.cpp ucx_link_test.cpp
+    USES transport_contract collectives_support collectives_xxhash)
   target_include_directories(ucx_contract_test PRIVATE ${PROJECT_SOURCE_DIR}/transports)
   collectives_test(ucx SOURCES ucx_test.cpp ucx_kills_test.cpp ucx_verbs_test.cpp
     USES collectives_support TIMEOUT 3600)

@@ -36,29 +36,32 @@ void make_call(Communicator& comm, std::size_t call) {
   EXPECT_EQ(std::ranges::count(values, sum), std::ssize(values)) << "in call " << call;
 }
 
-/// Runs a job whose victim dies `delay` after entering `fatal_call`. If that call has ended by
-/// then, the victim dies at once, and the result is how long the call took.
-std::optional<Seconds> run_with_kill(const JobSpec& job, int victim, std::size_t fatal_call,
-                                     Seconds delay) {
-  const Shared<std::atomic<double>> seconds_taken;
+/// What the victims have found, so that the delays follow the calls on whatever machine.
+struct CallTimes {
+  std::array<Seconds, kCounts.size()> by_call{};
+  std::size_t calls_ended = 0;  ///< In the last victim.
+};
+
+/// The victim dies `delay` after entering `fatal_call`, or else right after that call.
+void run_with_kill(const JobSpec& job, int victim, std::size_t fatal_call, Seconds delay,
+                   CallTimes& times) {
+  times.calls_ended = 0;
   Processes processes;
   const std::vector<pid_t> ranks = start_ranks(processes, job, [&](Communicator& comm) {
-    std::size_t call = 0;
     if (comm.id() == victim) {
-      while (call < fatal_call) make_call(comm, call++);
-      const auto start = std::chrono::steady_clock::now();
-      die_after(delay);
-      make_call(comm, call);
-      *seconds_taken = Seconds(std::chrono::steady_clock::now() - start).count();
+      for (std::size_t call = 0; call <= fatal_call; ++call) {
+        const auto start = std::chrono::steady_clock::now();
+        if (call == fatal_call) die_after(delay);
+        make_call(comm, call);
+        times.by_call[times.calls_ended++] = std::chrono::steady_clock::now() - start;
+      }
       std::raise(SIGKILL);
     }
-    while (comm.size() == job.size) make_call(comm, call++);
+    for (std::size_t call = 0; comm.size() == job.size; ++call) make_call(comm, call);
     make_call(comm, 1);
     EXPECT_EQ(comm.size(), job.size - 1);
   });
   processes.expect_killed(ranks[victim]);
-  processes.wait_all();
-  return *seconds_taken == 0 ? std::nullopt : std::optional(Seconds(*seconds_taken));
 }
 
 using UcxKills = OnTransport;
@@ -70,21 +73,23 @@ TEST_P(UcxKills, NoDeathInTheFirstCallsTakesASurvivorWithIt) {
           .value_or(10);
   std::mt19937_64 random(test_seed());
   std::array<int, kCounts.size()> kills{};
-  std::array<Seconds, kCounts.size()> longest_delays{};
-  longest_delays.fill(Seconds(0.02));
-  int late_kills = 0;
+  const Shared<CallTimes> times;
+  run_with_kill(elastic_job(2), 0, kCounts.size() - 1, 1h, *times);
+  int late_kills = 1;
   for (int done = 0; done < wanted && !HasFailure();) {
     const std::size_t call = done % kCounts.size();
-    const int victim = static_cast<int>(random() % 3);
-    const Seconds delay = longest_delays[call] * std::uniform_real_distribution()(random);
-    SCOPED_TRACE(::testing::Message() << "rank " << victim << " dies " << delay.count()
-                                      << " s into call " << call << ", TEST_SEED=" << test_seed());
-    // The delays follow the length of the call, on whatever machine.
-    if (const auto taken = run_with_kill(elastic_job(3), victim, call, delay)) {
-      longest_delays[call] = *taken;
+    // In the guest, a third rank more than doubles the cost.
+    const int size = tests_ucx_on_verbs() && random() % 4 != 0 ? 2 : 3;
+    const int victim = static_cast<int>(random() % size);
+    const Seconds delay = times->by_call[call] * std::uniform_real_distribution()(random);
+    SCOPED_TRACE(::testing::Message()
+                 << "rank " << victim << " of " << size << " dies " << delay.count()
+                 << " s into call " << call << ", TEST_SEED=" << test_seed());
+    run_with_kill(elastic_job(size), victim, call, delay, *times);
+    if (times->calls_ended > call) {
       ++late_kills;
     } else {
-      longest_delays[call] *= 1.2;
+      times->by_call[call] *= 1.1;  // Or else only the shortest calls would be measured.
       ++kills[call];
       ++done;
     }

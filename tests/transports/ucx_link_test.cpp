@@ -40,6 +40,9 @@ struct NoSleep final : Sleeper {
   void at_most(std::chrono::microseconds /*time*/) override {}
 };
 
+/// May change a frame, and says whether to pass it on.
+using Tamper = std::function<bool(ucx::Frame&)>;
+
 /// One end of a channel of two, whose socket leads to the test.
 struct RelayedEnd final : ChannelContext {
   explicit RelayedEnd(Peer place) : peer(place) {
@@ -59,8 +62,7 @@ struct RelayedEnd final : ChannelContext {
   }
   void report_broken(Peer /*peer*/, std::string_view /*reason*/) override { is_broken = true; }
 
-  /// Frame by frame. `tamper` may change one, and says whether to pass it on.
-  void relay_to(const RelayedEnd& other, const std::function<bool(ucx::Frame&)>& tamper) const {
+  void relay_to(const RelayedEnd& other, const Tamper& tamper) const {
     for (ucx::Frame frame; recv(outer.get(), &frame, sizeof frame, 0) == sizeof frame;) {
       std::string payload(frame.bytes, 0);  // It was written together with its head.
       if (!payload.empty()) recv(outer.get(), payload.data(), payload.size(), 0);
@@ -84,8 +86,8 @@ struct RelayedEnd final : ChannelContext {
   bool is_broken = false;
 };
 
-/// A link whose socket carries nothing, not even its end, except during send(). Through shared
-/// memory, a message has arrived once its send is done.
+/// A link whose socket carries nothing, not even its end, except during relay() and send(). Through
+/// shared memory, a message has arrived once its send is done.
 class RelayedLink {
  public:
   explicit RelayedLink(bool spoils_key, const std::string& fabric = "ucx_shm")
@@ -95,23 +97,30 @@ class RelayedLink {
     to_.outer = Descriptor();
   }
 
-  void lose_messages() { loses_messages_ = true; }
+  void tamper_with_messages(Tamper tamper) { tamper_ = std::move(tamper); }
   void reset_socket() {
     from_.reset_socket();
     to_.reset_socket();
   }
   [[nodiscard]] bool is_broken() const { return from_.is_broken || to_.is_broken; }
 
+  void relay() {
+    from_.relay_to(to_, [&](ucx::Frame& frame) {
+      return frame.kind != ucx::Frame::Kind::message || tamper_(frame);
+    });
+    to_.relay_to(from_, [&](ucx::Frame& frame) {
+      if (spoils_key_ && frame.kind == ucx::Frame::Kind::hello) {
+        frame.word ^= 1;
+        frame.own_hash = frame.hash();
+      }
+      return true;
+    });
+  }
+
   void send(const Outgoing& message) {
     wait_until([&] {
       receiver->read_ahead(0);
-      from_.relay_to(to_, [&](const ucx::Frame& frame) {
-        return !loses_messages_ || frame.kind != ucx::Frame::Kind::message;
-      });
-      to_.relay_to(from_, [&](ucx::Frame& frame) {
-        if (spoils_key_ && frame.kind == ucx::Frame::Kind::hello) frame.word ^= 1;
-        return true;
-      });
+      relay();
       return sender->send(std::array{1}, message) == Progress::done;
     });
   }
@@ -130,7 +139,7 @@ class RelayedLink {
 
  private:
   bool spoils_key_;
-  bool loses_messages_ = false;
+  Tamper tamper_ = [](ucx::Frame& /*frame*/) { return true; };
   std::unique_ptr<Transport> transport_;
   RelayedEnd from_{0};
   RelayedEnd to_{1};
@@ -258,7 +267,7 @@ TEST(UcxLink, OutlivesAResetOfItsSocketAndStillEndsInOrder) {
 TEST(UcxLink, IsBrokenIfAResetHasLostAMessage) {
   RelayedLink link(false, far_fabric());
   const std::array<std::byte, 8> payload{};
-  link.lose_messages();
+  link.tamper_with_messages([](ucx::Frame& /*frame*/) { return false; });
   link.send({{7, payload.size()}, payload.data()});
   const std::vector<std::byte> long_payload(kLong.bytes);
   link.send({kLong, long_payload.data()});
@@ -268,6 +277,20 @@ TEST(UcxLink, IsBrokenIfAResetHasLostAMessage) {
     link.receiver->watch(0, Direction::receive, sleeper);
     return link.is_broken();
   }));
+}
+
+TEST(UcxLink, AMessageThatWasDamagedInTheSocketIsNeverDelivered) {
+  RelayedLink link(false, far_fabric());
+  // As if the payload had changed.
+  link.tamper_with_messages([](ucx::Frame& frame) {
+    frame.payload_hash ^= 1;
+    frame.own_hash = frame.hash();
+    return true;
+  });
+  const std::array<std::byte, 8> payload{};
+  link.send({{7, payload.size()}, payload.data()});
+  link.relay();
+  EXPECT_FALSE(link.receives({7, payload.size()}));
 }
 
 /// Two ends that start on TCP, and what they have logged.

@@ -10,7 +10,8 @@ set_source_files_properties(flags/dispatch.cpp PROPERTIES COMPILE_OPTIONS -O0)
 add_executable(collectives_cli
   flags/dispatch.cpp forward.cpp main.cpp
   doctor/doctor.cpp doctor/doctor_group.cpp doctor/gpu_check.cpp doctor/host_checks.cpp
-  doctor/link_check.cpp doctor/link_probe.cpp doctor/link_survey.cpp doctor/settings_check.cpp
+  doctor/link_check.cpp doctor/link_probe.cpp doctor/link_survey.cpp doctor/rdma_check.cpp
+  doctor/settings_check.cpp
   drain/drain.cpp explain/device_costs.cpp explain/explanation.cpp explain/text.cpp
   run/census.cpp run/descendants.cpp run/elastic_monitor.cpp run/fault_dispatcher.cpp
   run/fault_log.cpp run/job_environment.cpp run/job_outcome.cpp run/job_runner.cpp run/journal.cpp

@@ -12,6 +12,7 @@ collectives_module(collectives_ucx ucx
   SOURCES channel.cpp fabrics.cpp headroom.cpp library.cpp link.cpp link_set.cpp log.cpp
           oob_socket.cpp progress_thread.cpp receive_queue.cpp send_queue.cpp transport.cpp
           upgrading_channel.cpp worker.cpp
-  USES collectives collectives_ucx_interface ucx::ucp ucx::ucs Threads::Threads ${CMAKE_DL_LIBS})
+  USES collectives collectives_ucx_interface collectives_xxhash ucx::ucp ucx::ucs
+       Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(collectives_ucx PRIVATE LINKER:--no-undefined)
 set_target_properties(collectives_ucx PROPERTIES UCX_VERSION ${ucx_VERSION})

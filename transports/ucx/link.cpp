@@ -19,7 +19,8 @@ constexpr std::size_t kInPlaceBytes = std::size_t{128} << 10;
 constexpr std::size_t kTrialBytes = std::size_t{128} << 10;
 constexpr std::chrono::seconds kTrialTime{10};
 
-constexpr const char* kWasReset = "the network reset its socket before UCX had taken over";
+constexpr const char* kWasReset =
+    "the network reset or damaged its socket before UCX had taken over";
 
 std::uint64_t random_key() {
   std::uint64_t key = 0;

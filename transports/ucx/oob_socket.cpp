@@ -17,6 +17,8 @@ bool is_reset(ssize_t result) { return result < 0 && errno != EPIPE; }
 
 void OobSocket::write(Frame frame, std::span<const std::byte> payload) {
   frame.bytes = static_cast<std::uint32_t>(payload.size());
+  frame.payload_hash = XXH3_64bits(payload.data(), payload.size());
+  frame.own_hash = frame.hash();
   const std::size_t start = outgoing_.size();
   outgoing_.resize(start + sizeof frame);
   std::memcpy(&outgoing_[start], &frame, sizeof frame);
@@ -41,14 +43,27 @@ std::optional<OobSocket::Received> OobSocket::read() {
   Frame frame;
   if (!fill_to(sizeof frame)) return {};
   std::memcpy(&frame, incoming_.data(), sizeof frame);
-  if (frame.bytes > kLongestFrameBytes) ended_ = true;
+  if (frame.own_hash != frame.hash() || frame.bytes > kLongestFrameBytes) reset();
   if (!fill_to(sizeof frame + frame.bytes)) return {};
   filled_ = 0;
-  return Received{frame, std::span(incoming_).subspan(sizeof frame, frame.bytes)};
+  const std::span payload = std::span(incoming_).subspan(sizeof frame, frame.bytes);
+  if (frame.payload_hash == XXH3_64bits(payload.data(), payload.size())) {
+    return Received{frame, payload};
+  }
+  reset();
+  return {};
+}
+
+// An orderly end would tell the peer that this process has gone.
+void OobSocket::reset() {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  setsockopt(fd(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  socket_ = Descriptor();
+  ended_ = was_reset_ = true;
 }
 
 void OobSocket::hang_up() {
-  if (!std::exchange(hung_up_, true)) shutdown(fd(), SHUT_WR);
+  if (!std::exchange(hung_up_, true) && socket_) shutdown(fd(), SHUT_WR);
 }
 
 bool OobSocket::fill_to(std::size_t bytes) {

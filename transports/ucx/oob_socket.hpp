@@ -20,7 +20,7 @@ class OobSocket {
 
   explicit OobSocket(Descriptor socket) : socket_(std::move(socket)) {}
 
-  /// Sets the frame's length, and queues what the socket does not take at once.
+  /// Sets the frame's length and hashes, and queues what the socket does not take at once.
   void write(Frame frame, std::span<const std::byte> payload = {});
 
   /// Returns whether the queue has just become empty.
@@ -36,12 +36,14 @@ class OobSocket {
   /// Whether read() has come to the end.
   [[nodiscard]] bool has_ended() const { return ended_; }
 
-  /// Whether the network has broken it, which says nothing of the peer. It then ends too.
+  /// Whether the network has broken it or damaged a frame, which says nothing of the peer. It then
+  /// ends too.
   [[nodiscard]] bool was_reset() const { return was_reset_; }
   [[nodiscard]] int fd() const { return socket_.get(); }
 
  private:
   bool fill_to(std::size_t bytes);
+  void reset();
 
   Descriptor socket_;
   std::vector<std::byte> outgoing_;

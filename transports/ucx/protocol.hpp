@@ -1,6 +1,8 @@
 // What the two ends of a link tell each other. Each numbers its messages from 0.
 #pragma once
 
+#include <xxhash.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -56,6 +58,10 @@ struct Frame {
   std::uint32_t bytes = 0;
   std::uint64_t number = 0;
   std::uint64_t word = 0;
+  std::uint64_t payload_hash = 0;
+  std::uint64_t own_hash = 0;  ///< So that a damaged length is not waited for.
+
+  [[nodiscard]] std::uint64_t hash() const { return XXH3_64bits(this, offsetof(Frame, own_hash)); }
 };
 
 inline constexpr std::size_t kLongestFrameBytes = std::size_t{64} << 10;

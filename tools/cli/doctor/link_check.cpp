@@ -6,6 +6,7 @@
 #include "bootstrap/announcement.hpp"
 #include "bootstrap/key_file.hpp"
 #include "link_survey.hpp"
+#include "rdma_check.hpp"
 
 namespace collectives::cli {
 namespace {
@@ -54,12 +55,18 @@ LinkCheck meet_and_survey(const bootstrap::Settings& settings, Milliseconds time
   }
 
   LinkSurvey survey(loop, group, settings.secret);
+  RdmaCheck rdma;
   try {
     survey.run();
+    const auto works = [](const auto& link) { return link.second.fault.empty(); };
+    if (std::ranges::all_of(survey.results(), works)) rdma = check_rdma(group, settings);
   } catch (const Error& error) {
     check.problems.emplace_back(error.what());
   }
-  if (reports) describe_links(group, survey.results(), check);
+  if (!reports) return check;
+  describe_links(group, survey.results(), check);
+  if (!rdma.summary.empty()) check.summary += "; " + rdma.summary;
+  check.problems.insert(check.problems.end(), rdma.problems.begin(), rdma.problems.end());
   return check;
 }
 
