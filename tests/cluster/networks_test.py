@@ -21,7 +21,7 @@ MARK = b"TOP SECRET WEIGHTS"
 CAPTURE = f"""
 import socket, sys
 with socket.socket(socket.AF_PACKET, socket.SOCK_RAW, {socket.htons(3)}) as frames:
-    frames.bind(("eth0", 0))
+    frames.bind((sys.argv[2], 0))
     print("listening", flush=True)
     with open(sys.argv[1], "wb", buffering=0) as file:
         while True:
@@ -184,11 +184,16 @@ class Deliveries(SteadyJob):
 
 
 class Encryption(SteadyJob):
-    def shows_payload(self, **variables):
-        """To a listener on node1, of calls, messages, or the state that a newcomer is sent."""
-        file = self.home / "capture"
-        capture = self.start("node1", [sys.executable, "-c", CAPTURE, str(file)])
+    def capture(self, interface="eth0"):
+        """Returns the file that gets the frames of node1."""
+        file = self.home / f"capture{len(self.processes)}"
+        capture = self.start("node1", [sys.executable, "-c", CAPTURE, str(file), interface])
         self.wait_until("the capture listens", capture.lines, [capture])
+        return file
+
+    def shows_payload(self, interface="eth0", **variables):
+        """To a listener on node1, of calls, messages, or the state that a newcomer is sent."""
+        file = self.capture(interface)
         self.found(hosts=["node0", "node1"], **variables)
         self.join("node1")
         self.expect_steps(5)
@@ -210,6 +215,24 @@ class Encryption(SteadyJob):
 
     def test_always_shows_no_payload(self):
         self.assertFalse(self.shows_payload(COLLECTIVES_ENCRYPT="always"))
+
+    def test_within_a_host_tcp_is_not_encrypted_by_default(self):
+        self.assertTrue(self.shows_payload("lo", COLLECTIVES_TRANSPORT="tcp"))
+
+    def test_always_holds_within_a_host_too(self):
+        always = {"COLLECTIVES_ENCRYPT": "always", "COLLECTIVES_TRANSPORT": "tcp"}
+        self.assertFalse(self.shows_payload("lo", **always))
+
+    def test_always_holds_between_launchers_too(self):
+        def shows_their_flags(encrypt):
+            file = self.capture()
+            job = {"COLLECTIVES_RENDEZVOUS": "tcp://node0:7000", "COLLECTIVES_ENCRYPT": encrypt}
+            line = ["collectives", "run", "--hosts", "2", "-n", "1", "--", "true"]
+            self.finish([self.start(f"node{n}", line, job | {"NODE_RANK": n}) for n in range(2)])
+            return b"--hosts 2" in file.read_bytes()
+
+        self.assertTrue(shows_their_flags("auto"))
+        self.assertFalse(shows_their_flags("always"))
 
     def test_public_addresses_are_encrypted_by_default(self):
         self.move_to(["198.51.100.1", "203.0.113.1"], 24)

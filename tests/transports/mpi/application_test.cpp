@@ -181,6 +181,21 @@ TEST_F(InAnApplication, WhatABrokenCallLeftInMpiReachesNoLaterCall) {
   expect_words(data, words_of(0, data.size(), 1));
 }
 
+TEST_F(InAnApplication, OnlyAlwaysRulesOutATransportThatCannotEncrypt) {
+  const auto encrypting = [](const char* transport, const char* when) {
+    Options options = on(transport);
+    options.encrypt = when;
+    return from_mpi(MPI_COMM_WORLD, options);
+  };
+  expect_error(error_of([&] { encrypting("mpi", "always"); }), ErrorCode::unsupported, {},
+               {"mpi is unavailable", "cannot encrypt"});
+  EXPECT_EQ(encrypting("mpi,tcp", "auto").transport_to(next_of(comm)), "mpi");
+
+  Communicator encrypted = encrypting("mpi,tcp", "always");
+  EXPECT_EQ(encrypted.transport_to(next_of(comm)), "tcp");
+  expect_working(encrypted);
+}
+
 TEST_F(InAnApplication, AnElasticGroupRefusesMpiOrTakesAnotherTransport) {
   expect_error(error_of([] { from_mpi(MPI_COMM_WORLD, on("mpi", OnFailure::shrink)); }),
                ErrorCode::unsupported, {}, {"mpi is unavailable", "cannot outlive"});

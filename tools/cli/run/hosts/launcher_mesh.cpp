@@ -20,16 +20,16 @@ LauncherMesh::LauncherMesh(const bootstrap::Settings& settings, const LauncherSt
                            Journal& journal)
     : state_(state),
       journal_(journal),
-      key_(settings.secret),
+      credentials_{net::Key(settings.secret), settings.encryption},
       self_{journal.self(), settings.rank, host_name(), getpid(), {}},
-      publisher_(loop_, key_, {self_, state, peers_, journal},
+      publisher_(loop_, credentials_, {self_, state, peers_, journal},
                  [this](const LauncherInfo& info) {
                    if (info.id == self_.id) return;
                    Peer& peer = find_or_add({info});
                    has_changed_ |= std::exchange(peer.has_ended, false);
                    subscribe_to(peer);
                  }),
-      rendezvous_(loop_, key_, settings, publisher_,
+      rendezvous_(loop_, credentials_, settings, publisher_,
                   {[this] { return Subscribe{self_}; },
                    [this](const Update& update) { learn_of_launchers(update); }}) {
   net::Listeners listeners = net::open_listeners(rendezvous_.reachability());
@@ -104,7 +104,7 @@ void LauncherMesh::subscribe_to(Peer& peer) {
     has_changed_ = true;
   };
   subscriptions_.try_emplace(
-      peer.info.id, loop_, key_,
+      peer.info.id, loop_, credentials_,
       net::endpoints_of(peer.info.contact, SocketKind::network, self_.contact.domain), peer.info.id,
       Subscription::Handlers{[this] { return request(); },
                              [this, &peer](const Update& update) { on_update(peer, update); },

@@ -44,7 +44,7 @@ class LauncherMesh {
   const LauncherState& state_;
   Journal& journal_;
   net::EventLoop loop_;
-  net::Key key_;
+  Credentials credentials_;
   LauncherInfo self_;
   std::deque<Peer> peers_;
   std::map<LauncherId, Peer*> by_id_;

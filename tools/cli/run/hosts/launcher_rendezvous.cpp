@@ -26,10 +26,13 @@ bootstrap::RendezvousAddress beside(bootstrap::RendezvousAddress address) {
 
 }  // namespace
 
-LauncherRendezvous::LauncherRendezvous(net::EventLoop& loop, const net::Key& key,
+LauncherRendezvous::LauncherRendezvous(net::EventLoop& loop, const Credentials& credentials,
                                        const bootstrap::Settings& settings, Publisher& publisher,
                                        Handlers handlers)
-    : loop_(loop), key_(key), publisher_(publisher), handlers_(std::move(handlers)) {
+    : loop_(loop),
+      credentials_(credentials),
+      publisher_(publisher),
+      handlers_(std::move(handlers)) {
   using bootstrap::RendezvousPoint;
   if (settings.announced) {
     points_.emplace_back(
@@ -90,7 +93,7 @@ void LauncherRendezvous::subscribe(Point& point) {
     if (result.status != net::DialResult::Status::denied) return point.denied_since.reset();
     point.denied_since = point.denied_since.value_or(Clock::now());
   };
-  point.subscription.emplace(loop_, key_, std::move(endpoints), kAnyLauncher,
+  point.subscription.emplace(loop_, credentials_, std::move(endpoints), kAnyLauncher,
                              Subscription::Handlers{handlers_.request, on_update, on_failure});
 }
 

@@ -17,8 +17,8 @@ class LauncherRendezvous {
     std::function<void(const Update&)> on_update;
   };
 
-  LauncherRendezvous(net::EventLoop& loop, const net::Key& key, const bootstrap::Settings& settings,
-                     Publisher& publisher, Handlers handlers);
+  LauncherRendezvous(net::EventLoop& loop, const Credentials& credentials,
+                     const bootstrap::Settings& settings, Publisher& publisher, Handlers handlers);
 
   /// From where a launcher that meets here must be reachable.
   [[nodiscard]] net::Reachability reachability() const;
@@ -47,7 +47,7 @@ class LauncherRendezvous {
   void subscribe(Point& point);
 
   net::EventLoop& loop_;
-  const net::Key& key_;
+  const Credentials& credentials_;
   Publisher& publisher_;
   Handlers handlers_;
   std::list<Point> points_;

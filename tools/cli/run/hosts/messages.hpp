@@ -20,6 +20,12 @@ constexpr net::Purpose to_subscribe_to(LauncherId launcher) {
   return {.from = -2, .to = -2, .group = launcher, .channel = 5};
 }
 
+/// What guards the connections between launchers.
+struct Credentials {
+  net::Key key;
+  Encryption encryption;
+};
+
 struct LauncherInfo {
   LauncherId id = 0;
   int index = 0;

@@ -2,10 +2,10 @@
 
 namespace collectives::cli::hosts {
 
-Publisher::Publisher(net::EventLoop& loop, const net::Key& key, const Sources& sources,
+Publisher::Publisher(net::EventLoop& loop, const Credentials& credentials, const Sources& sources,
                      std::function<void(const LauncherInfo&)> on_subscriber)
     : loop_(loop),
-      key_(key),
+      credentials_(credentials),
       sources_(sources),
       on_subscriber_(std::move(on_subscriber)),
       wake_up_(loop) {}
@@ -16,8 +16,9 @@ std::unique_ptr<net::Acceptor> Publisher::serve(std::vector<Descriptor> listener
         purpose == to_subscribe_to(sources_.self.id) || purpose == to_subscribe_to(kAnyLauncher);
     return is_ours ? net::HandshakeStatus::accepted : net::HandshakeStatus::wrong_listener;
   };
-  return std::make_unique<net::Acceptor>(loop_, key_, std::move(listeners), decide,
-                                         std::bind_front(&Publisher::add_subscriber, this));
+  return std::make_unique<net::Acceptor>(loop_, credentials_.key, std::move(listeners), decide,
+                                         std::bind_front(&Publisher::add_subscriber, this),
+                                         credentials_.encryption);
 }
 
 void Publisher::add_subscriber(const net::Purpose& purpose, net::Session session) {

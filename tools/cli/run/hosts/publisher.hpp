@@ -19,7 +19,7 @@ class Publisher {
     const Journal& journal;
   };
 
-  Publisher(net::EventLoop& loop, const net::Key& key, const Sources& sources,
+  Publisher(net::EventLoop& loop, const Credentials& credentials, const Sources& sources,
             std::function<void(const LauncherInfo&)> on_subscriber);
 
   /// Takes subscribers there for as long as the result lives.
@@ -47,7 +47,7 @@ class Publisher {
   [[nodiscard]] std::vector<Excerpt> take_news(Subscriber& subscriber) const;
 
   net::EventLoop& loop_;
-  const net::Key& key_;
+  const Credentials& credentials_;
   Sources sources_;
   std::function<void(const LauncherInfo&)> on_subscriber_;
   std::list<Subscriber> subscribers_;

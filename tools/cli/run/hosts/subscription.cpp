@@ -16,11 +16,11 @@ constexpr int kLeastDriftDivisor = 5000;
 
 }  // namespace
 
-Subscription::Subscription(net::EventLoop& loop, const net::Key& key,
+Subscription::Subscription(net::EventLoop& loop, const Credentials& credentials,
                            std::vector<net::Endpoint> endpoints, LauncherId launcher,
                            Handlers handlers)
     : loop_(loop),
-      key_(key),
+      credentials_(credentials),
       endpoints_(std::move(endpoints)),
       purpose_(to_subscribe_to(launcher)),
       handlers_(std::move(handlers)),
@@ -35,8 +35,9 @@ void Subscription::renew() {
 
 void Subscription::dial() {
   if (attempts_.size() >= endpoints_.size() + kExtraAttempts) attempts_.pop_front();
-  attempts_.emplace_back(loop_, key_, endpoints_, purpose_,
-                         [this](net::DialResult result) { on_dialled(std::move(result)); });
+  attempts_.emplace_back(
+      loop_, credentials_.key, endpoints_, purpose_,
+      [this](net::DialResult result) { on_dialled(std::move(result)); }, credentials_.encryption);
   timer_.set(kBetweenAttempts, [this] { dial(); });
 }
 

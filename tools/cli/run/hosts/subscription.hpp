@@ -20,8 +20,8 @@ class Subscription {
     std::function<void(const net::DialResult&)> on_failure;
   };
 
-  Subscription(net::EventLoop& loop, const net::Key& key, std::vector<net::Endpoint> endpoints,
-               LauncherId launcher, Handlers handlers);
+  Subscription(net::EventLoop& loop, const Credentials& credentials,
+               std::vector<net::Endpoint> endpoints, LauncherId launcher, Handlers handlers);
 
   /// Sends the request again.
   void renew();
@@ -36,7 +36,7 @@ class Subscription {
   void convert_times(Update& update);
 
   net::EventLoop& loop_;
-  const net::Key& key_;
+  const Credentials& credentials_;
   std::vector<net::Endpoint> endpoints_;
   net::Purpose purpose_;
   Handlers handlers_;
