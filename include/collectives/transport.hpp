@@ -117,13 +117,19 @@ class TcpStream {
   TcpStream& operator=(const TcpStream&) = delete;
   virtual ~TcpStream() = default;
 
-  /// Takes bytes from the start of `head` followed by `body`, and returns how many.
-  virtual std::size_t write(std::span<const std::byte> head, std::span<const std::byte> body) = 0;
+  /// Takes bytes from the start of `head` followed by `body`, and returns how many. It makes no
+  /// copy of a body that `lasts`, which must then stay as it is until the peer has read it, until
+  /// end_loans(), or until the stream is destroyed.
+  virtual std::size_t write(std::span<const std::byte> head, std::span<const std::byte> body,
+                            bool lasts) = 0;
+
+  /// Copies what it may still need of the bodies that last.
+  virtual void end_loans() {}
 
   /// Whether it is connected, and all that it has taken will arrive with no further call.
   virtual bool flush() = 0;
 
-  /// Returns how many bytes it has put at the start of `into`.
+  /// Returns how many bytes it has put at the start of `into`. It may overwrite the rest.
   virtual std::size_t read(std::span<std::byte> into) = 0;
 
   /// Makes a sleep end when more can move in that direction.

@@ -25,7 +25,8 @@ class PlainStream final : public TcpStream {
     }
   }
 
-  std::size_t write(std::span<const std::byte> head, std::span<const std::byte> body) override {
+  std::size_t write(std::span<const std::byte> head, std::span<const std::byte> body,
+                    bool /*lasts*/) override {
     if (!is_connected() || !send_fault_.empty()) return 0;
     std::array parts{iovec{const_cast<std::byte*>(head.data()), head.size()},
                      iovec{const_cast<std::byte*>(body.data()), body.size()}};

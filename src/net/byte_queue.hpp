@@ -22,12 +22,34 @@ class ByteQueue {
   void append(std::span<const std::byte> bytes);
   void drop(std::size_t bytes);
 
+  /// Appends them where they are. It sets room aside, so that ending the loan cannot fail.
+  void borrow(std::span<const std::byte> bytes);
+  [[nodiscard]] std::size_t borrowed() const;
+
+  /// Copies what has not been dropped of the latest loan.
+  void end_loan() noexcept;
+  void end_loans() noexcept {
+    while (!loans_.empty()) end_loan();
+  }
+
  private:
   using Block = std::array<std::byte, kBlockBytes>;
+
+  struct Loan {
+    std::size_t begin;
+    std::span<const std::byte> bytes;
+
+    [[nodiscard]] std::size_t end() const { return begin + bytes.size(); }
+  };
+
+  void make_room(std::size_t bytes);
+  [[nodiscard]] std::span<std::byte> block_from(std::size_t place) const;
+  void copy_to(std::size_t place, std::span<const std::byte> bytes) noexcept;
 
   std::vector<std::unique_ptr<Block>> blocks_;  // The spare ones last.
   std::size_t begin_ = 0;                       // From the start of the first block.
   std::size_t end_ = 0;
+  std::vector<Loan> loans_;  // In order.
 };
 
 }  // namespace collectives::net

@@ -36,7 +36,7 @@ Cipher::Cipher(const Digest& key) : key_(key), context_(EVP_CIPHER_CTX_new(), EV
 
 void Cipher::run(bool encrypts, std::uint64_t number, std::span<const std::byte> header,
                  std::span<const std::byte> from, std::byte* to) {
-  const bool has_new_key = number != 0 && number % kRecordsPerKey == 0;
+  const bool has_new_key = number != 0 && number % kSegmentsPerKey == 0;
   if (has_new_key) key_ = digest_of({reinterpret_cast<const char*>(key_.data()), key_.size()});
   std::array<unsigned char, 12> nonce{};
   std::memcpy(nonce.data(), &number, sizeof number);
@@ -52,19 +52,17 @@ void Cipher::run(bool encrypts, std::uint64_t number, std::span<const std::byte>
 }
 
 void Cipher::seal(std::uint64_t number, std::span<const std::byte> header,
-                  std::span<const std::byte> payload, std::byte* sealed) {
+                  std::span<const std::byte> payload, std::byte* sealed, std::byte* tag) {
   run(true, number, header, payload, sealed);
   int written = 0;
   check_openssl(EVP_CipherFinal_ex(context_.get(), nullptr, &written) == 1 &&
-                EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_GET_TAG, kTagBytes,
-                                    sealed + payload.size()) == 1);
+                EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_GET_TAG, kTagBytes, tag) == 1);
 }
 
 bool Cipher::open(std::uint64_t number, std::span<const std::byte> header,
-                  std::span<std::byte> payload) {
+                  std::span<std::byte> payload, std::byte* tag) {
   run(false, number, header, payload, payload.data());
-  check_openssl(EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_SET_TAG, kTagBytes,
-                                    payload.data() + payload.size()) == 1);
+  check_openssl(EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_SET_TAG, kTagBytes, tag) == 1);
   int written = 0;
   return EVP_CipherFinal_ex(context_.get(), nullptr, &written) == 1;
 }

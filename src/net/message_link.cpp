@@ -123,8 +123,9 @@ void MessageLink::write_some() {
 
 std::optional<bool> MessageLink::read_records() {
   const bool has_read = records_->fill();
-  while (const auto record = records_->next()) {
-    incoming_.append(reinterpret_cast<const char*>(record->payload.data()), record->payload.size());
+  while (const auto segment = records_->next()) {
+    incoming_.append(reinterpret_cast<const char*>(segment->payload.data()),
+                     segment->payload.size());
   }
   return records_->read_fault().empty() ? std::optional(has_read) : std::nullopt;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <vector>
 
 #include "net/cipher.hpp"
@@ -10,17 +12,25 @@ namespace collectives::net {
 using Bytes = std::span<const std::byte>;
 
 /// Records over one TCP connection, each checked or encrypted as its session says. A record is a
-/// header, a payload and a tag. The first that is damaged ends the connection, and nothing of it is
-/// delivered. No call blocks.
+/// header, a tag for each segment of its payload, and then the payload. So the kernel can move a
+/// long payload in one piece, from and to where its owners have it. The first damaged segment ends
+/// the connection, and nothing of it is delivered. No call blocks.
 class RecordSocket {
  public:
-  /// About a dozen packets, so most records get through a link that damages one packet in 40.
-  static constexpr std::size_t kMostPayloadBytes = std::size_t{16} << 10;
+  /// About a dozen packets, so most segments get through a link that damages one packet in 40.
+  static constexpr std::size_t kSegmentBytes = std::size_t{16} << 10;
+
+  /// A chunk of 256 KiB fits, with its envelope.
+  static constexpr std::size_t kMostSegments = 17;
+  static constexpr std::size_t kMostPayloadBytes = kMostSegments * kSegmentBytes;
+
+  /// Up to here a copy costs less than the kernel's walk over several parts.
+  static constexpr std::size_t kMostCopiedBytes = 4096;
 
   /// A note is about the connection, and not one of the bytes that it carries.
   enum class Kind : std::uint16_t { data, note };
 
-  struct Record {
+  struct Segment {
     Kind kind;
     Bytes payload;
   };
@@ -31,7 +41,7 @@ class RecordSocket {
   /// here until flush().
   std::size_t write(std::span<const Bytes> parts);
 
-  /// It leaves with the next write() or flush().
+  /// One record, which is not empty. It leaves with the next write() or flush().
   void queue(Kind kind, Bytes payload);
 
   /// Returns whether the kernel has all that was taken.
@@ -43,7 +53,14 @@ class RecordSocket {
   bool fill();
 
   /// Of those that fill() has read.
-  std::optional<Record> next();
+  std::optional<Segment> next();
+
+  /// Once there is no next(): whether it will be data, and fit in that many bytes.
+  [[nodiscard]] bool can_read_into(std::size_t bytes) const;
+
+  /// Like fill(), but puts whole segments at the start of `into`, and returns their length. It may
+  /// overwrite the rest. The result is empty if nothing came.
+  std::optional<std::size_t> read_into(std::span<std::byte> into);
 
   /// Why nothing more can be written, and read; empty while it can.
   [[nodiscard]] const std::string& write_fault() const { return write_fault_; }
@@ -57,14 +74,32 @@ class RecordSocket {
   Descriptor take() { return std::move(socket_); }
 
  private:
-  struct Header;
+  /// It is checked on its own, since a damaged length would leave the reader waiting.
+  struct Header {
+    std::uint32_t word = 0;
+    std::uint32_t complement = 0;
+
+    static Header of(Kind kind, std::size_t payload_bytes);
+    [[nodiscard]] Kind kind() const { return static_cast<Kind>(word >> 24); }
+    [[nodiscard]] std::size_t payload_bytes() const { return word & 0xff'ffff; }
+    [[nodiscard]] std::size_t segments() const;
+    [[nodiscard]] bool is_sound() const;
+    [[nodiscard]] Bytes bytes() const { return std::as_bytes(std::span(this, 1)); }
+    [[nodiscard]] std::uint64_t checksum(std::uint64_t number, Bytes segment) const;
+  };
 
   [[nodiscard]] std::size_t tag_bytes() const;
-  std::size_t write_copied(std::span<const Bytes> parts);
-  std::size_t write_in_place(std::span<const Bytes> parts);
+  std::size_t write_copied(std::span<const Bytes> payloads);
+  std::size_t write_in_place(std::span<const Bytes> payloads);
   std::byte* extend_unsent(std::size_t bytes);
   std::size_t count_sent(ssize_t result);
-  std::nullopt_t note_damage();
+
+  void move_unread_to_front();
+  std::size_t count_read(ssize_t result);
+  bool start_record();
+  [[nodiscard]] std::size_t segment_bytes() const { return std::min(payload_left_, kSegmentBytes); }
+  bool accept(std::span<std::byte> segment);
+  bool note_damage();
 
   Descriptor socket_;
   std::optional<Cipher> sealer_;
@@ -73,12 +108,15 @@ class RecordSocket {
   std::string read_fault_;
   bool is_damaged_ = false;
 
-  std::uint64_t records_out_ = 0;
+  std::uint64_t segments_out_ = 0;
   std::vector<std::byte> unsent_;
   std::size_t unsent_begin_ = 0;
   std::size_t unsent_end_ = 0;
 
-  std::uint64_t records_in_ = 0;
+  std::uint64_t segments_in_ = 0;
+  Header header_;  // Of the record that is being read.
+  std::array<std::byte, kMostSegments * Cipher::kTagBytes> tags_{};
+  std::size_t payload_left_ = 0;
   std::vector<std::byte> unread_;
   std::size_t unread_begin_ = 0;
   std::size_t unread_end_ = 0;

@@ -6,10 +6,12 @@
 namespace collectives::net {
 namespace {
 
-// Of one write: a chunk of 256 KiB with its envelope, which then stays in the cache until it is
-// sent.
-constexpr std::size_t kMostTakenBytes = std::size_t{272} << 10;
+// Of one write, which is then one record besides its head.
+constexpr std::size_t kMostTakenBytes = RecordSocket::kMostPayloadBytes;
 constexpr std::size_t kMostPieces = kMostTakenBytes / ByteQueue::kBlockBytes + 2;
+
+// To look for an acknowledgement costs less than to copy this much.
+constexpr std::size_t kCostlyCopyBytes = std::size_t{64} << 10;
 
 // After this much, an acknowledgement goes along with the next data.
 constexpr std::size_t kNoteWithDataBytes = std::size_t{8} << 10;
@@ -24,28 +26,48 @@ void ResumableStream::claim(std::function<void()> wake) {
   wake_ = std::move(wake);
 }
 
-std::size_t ResumableStream::write(std::span<const Bytes> parts) {
+std::size_t ResumableStream::write(Bytes head, Bytes body, bool lasts) {
   const std::lock_guard lock(mutex_);
-  const auto room = [this] { return kWindowBytes - (written() - peer_.consumed); };
-  // An owner that reads too meets the acknowledgements there, and is spared a copy.
+  // An owner that reads too meets the acknowledgements there.
   const bool has_read = std::exchange(has_read_, false);
-  if (!is_greeted_ || room() == 0 || (!has_read && unacknowledged_.size() > kNoteAloneBytes)) {
+  if (!is_greeted_ || room() == 0) {
     take_in();
+  } else if (!has_read && unacknowledged_.size() > kNoteAloneBytes) {
+    take_notes();
   }
   std::size_t taken = 0;
   // What it takes while it has no connection is delivered even if the owner then closes it.
   if (!peer_has_closed() && fault_.empty() && (push() || !is_greeted_ || is_interrupted())) {
-    const std::size_t most = std::min(room(), kMostTakenBytes);
-    for (const Bytes part : parts) {
-      const std::size_t bytes = std::min(part.size(), most - taken);
-      unacknowledged_.append(part.first(bytes));
-      taken += bytes;
-    }
     if (own_.consumed - reported_.consumed >= kNoteWithDataBytes) queue_note();
-    push();
+    taken = take(head, body, lasts);
   }
   alert_if_interrupted();
   return taken;
+}
+
+/// A long body is sent from where it is. If it must be copied, the peer does not wait for that.
+std::size_t ResumableStream::take(Bytes head, Bytes body, bool lasts) {
+  const std::size_t most = std::min(room(), kMostTakenBytes);
+  head = head.first(std::min(head.size(), most));
+  body = body.first(std::min(body.size(), most - head.size()));
+  const bool borrows = body.size() > RecordSocket::kMostCopiedBytes;
+  unacknowledged_.append(head);
+  borrows ? unacknowledged_.borrow(body) : unacknowledged_.append(body);
+  try {
+    push();
+  } catch (...) {
+    if (borrows) unacknowledged_.end_loan();
+    throw;
+  }
+  if (borrows && !lasts) unacknowledged_.end_loan();
+  return head.size() + body.size();
+}
+
+void ResumableStream::end_loans() {
+  const std::lock_guard lock(mutex_);
+  if (unacknowledged_.borrowed() >= kCostlyCopyBytes) take_notes();
+  unacknowledged_.end_loans();
+  alert_if_interrupted();
 }
 
 bool ResumableStream::flush() {
@@ -61,7 +83,11 @@ std::size_t ResumableStream::read(std::span<std::byte> into) {
   const std::lock_guard lock(mutex_);
   has_read_ = true;
   std::size_t bytes = deliver(into);
-  if (bytes == 0 && !into.empty() && fill()) bytes = deliver(into);
+  if (socket_ && is_greeted_ && fault_.empty() && socket_->can_read_into(into.size() - bytes)) {
+    bytes += read_in_place(into.subspan(bytes));
+  } else if (bytes == 0 && !into.empty() && fault_.empty() && fill()) {
+    bytes = deliver(into);
+  }
   own_.consumed += bytes;
   if (socket_ && own_.consumed - reported_.consumed >= kNoteAloneBytes && socket_->flush()) {
     queue_note();
@@ -92,6 +118,7 @@ std::string ResumableStream::fault(Direction direction) const {
 void ResumableStream::close() {
   const std::lock_guard lock(mutex_);
   wake_ = {};
+  unacknowledged_.end_loans();
   if (std::exchange(own_.last, written()) == kOpen && alert_) alert_();
 }
 
@@ -198,25 +225,29 @@ void ResumableStream::queue_note() {
 
 bool ResumableStream::fill() {
   if (!socket_ || !socket_->fill()) return false;
-  ++arrivals_;
-  // It may be what the owner waits for in the other direction, and the socket no longer shows it.
-  wake_owner();
+  note_arrival();
   return true;
 }
 
-/// Makes `record_` the next data that the socket has read, and takes up the notes before it.
+void ResumableStream::note_arrival() {
+  ++arrivals_;
+  // It may be what the owner waits for in the other direction, and the socket no longer shows it.
+  wake_owner();
+}
+
+/// Makes `segment_` the next data that the socket has read, and takes up the notes before it.
 bool ResumableStream::next_data() {
   while (socket_ && fault_.empty()) {
-    const std::optional<RecordSocket::Record> record = socket_->next();
-    if (!record) break;
-    if (record->kind == RecordSocket::Kind::note) {
-      on_note(record->payload);
+    const std::optional<RecordSocket::Segment> segment = socket_->next();
+    if (!segment) break;
+    if (segment->kind == RecordSocket::Kind::note) {
+      on_note(segment->payload);
     } else if (!is_greeted_ ||
-               own_.received + record->payload.size() > own_.consumed + kWindowBytes) {
+               own_.received + segment->payload.size() > own_.consumed + kWindowBytes) {
       fault_ = "it carried data out of turn";
-    } else if (!record->payload.empty()) {
-      record_ = record->payload;
-      own_.received += record_.size();
+    } else {
+      segment_ = segment->payload;
+      own_.received += segment_.size();
       return true;
     }
   }
@@ -244,26 +275,39 @@ void ResumableStream::on_note(Bytes payload) {
 
 std::size_t ResumableStream::deliver(std::span<std::byte> into) {
   std::size_t done = 0;
-  while (done < into.size() && (!unread_.empty() || !record_.empty() || next_data())) {
+  while (done < into.size() && (!unread_.empty() || !segment_.empty() || next_data())) {
     const bool is_queued = !unread_.empty();
-    const Bytes from = is_queued ? unread_.piece_at(0) : record_;
+    const Bytes from = is_queued ? unread_.piece_at(0) : segment_;
     const std::size_t bytes = std::min(from.size(), into.size() - done);
     copy_bytes(into.data() + done, from.data(), bytes);
     done += bytes;
     if (is_queued) {
       unread_.drop(bytes);
     } else {
-      record_ = record_.subspan(bytes);
+      segment_ = segment_.subspan(bytes);
     }
   }
   return done;
+}
+
+std::size_t ResumableStream::read_in_place(std::span<std::byte> into) {
+  const std::optional<std::size_t> bytes = socket_ ? socket_->read_into(into) : std::nullopt;
+  if (!bytes) return 0;
+  note_arrival();
+  own_.received += *bytes;
+  return *bytes;
+}
+
+/// Those that have come before any data, which stays where the owner can read it with no copy.
+void ResumableStream::take_notes() {
+  if (segment_.empty() && !next_data() && fault_.empty() && fill()) next_data();
 }
 
 /// Moves all that has come to `unread_`.
 void ResumableStream::take_in() {
   do {
     do {
-      unread_.append(std::exchange(record_, {}));
+      unread_.append(std::exchange(segment_, {}));
     } while (next_data());
   } while (fault_.empty() && fill());
 }

@@ -26,7 +26,8 @@ class ResumableStream {
 
   /// `wake` is called, from either thread, when a sleep that watch() has prepared must end.
   void claim(std::function<void()> wake);
-  std::size_t write(std::span<const Bytes> parts);
+  std::size_t write(Bytes head, Bytes body, bool lasts);
+  void end_loans();
   bool flush();
   std::size_t read(std::span<std::byte> into);
   void watch(Direction direction, Sleeper& sleeper);
@@ -80,16 +81,21 @@ class ResumableStream {
   static constexpr std::uint64_t kOpen = UINT64_MAX;
 
   [[nodiscard]] std::uint64_t written() const { return peer_.received + unacknowledged_.size(); }
+  [[nodiscard]] std::size_t room() const { return kWindowBytes - (written() - peer_.consumed); }
   [[nodiscard]] bool is_caught_up() const;
   [[nodiscard]] bool peer_has_closed() const { return peer_.last != kOpen; }
   [[nodiscard]] bool is_interrupted() const;
 
+  std::size_t take(Bytes head, Bytes body, bool lasts);
   bool push();
   void queue_note();
   bool fill();
+  void note_arrival();
   bool next_data();
   void on_note(Bytes payload);
   std::size_t deliver(std::span<std::byte> into);
+  std::size_t read_in_place(std::span<std::byte> into);
+  void take_notes();
   void take_in();
   void drop_connection();
   void wake_owner();
@@ -113,7 +119,7 @@ class ResumableStream {
   Note peer_;
   ByteQueue unacknowledged_;
   ByteQueue unread_;
-  Bytes record_;  // What follows `unread_`, still in the socket's buffer.
+  Bytes segment_;  // What follows `unread_`, still in the socket's buffer.
   std::uint64_t arrivals_ = 0;
   bool has_read_ = false;  // Since the last write.
 };

@@ -19,10 +19,19 @@ struct StreamSlot {
 class LaneStream final : public TcpStream {
  public:
   explicit LaneStream(std::shared_ptr<StreamSlot> slot) : slot_(std::move(slot)) {}
+  LaneStream(const LaneStream&) = delete;
+  LaneStream& operator=(const LaneStream&) = delete;
+  // The control thread may still hold the slot, so the loans cannot be left to that.
+  ~LaneStream() override {
+    if (net::ResumableStream* const open = stream()) open->close();
+  }
 
-  std::size_t write(net::Bytes head, net::Bytes body) override {
+  std::size_t write(net::Bytes head, net::Bytes body, bool lasts) override {
     net::ResumableStream* const open = stream();
-    return open != nullptr ? open->write(std::array{head, body}) : 0;
+    return open != nullptr ? open->write(head, body, lasts) : 0;
+  }
+  void end_loans() override {
+    if (net::ResumableStream* const open = stream()) open->end_loans();
   }
   bool flush() override { return stream() != nullptr && stream()->flush(); }
   std::size_t read(std::span<std::byte> into) override {

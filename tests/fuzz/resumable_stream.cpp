@@ -34,7 +34,7 @@ bool feed_resumable_stream(std::string_view bytes) {
     } else if (step == Step::raw_bytes) {
       send(peer->fd(), text.data(), text.size(), MSG_NOSIGNAL);
     } else if (step == Step::write) {
-      stream.write({&payload, 1});
+      stream.write({}, payload, /*lasts=*/false);
     } else if (step == Step::reconnect) {
       may_have_gaps |= received != sent;
       reconnect();

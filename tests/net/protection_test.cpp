@@ -24,7 +24,7 @@ class Records : public ::testing::TestWithParam<net::Protection> {
       socket.queue(net::RecordSocket::Kind::data, std::as_bytes(std::span(payload)));
     }
     EXPECT_TRUE(socket.flush());
-    std::string bytes(4096, '\0');
+    std::string bytes(1 << 17, '\0');
     bytes.resize(static_cast<std::size_t>(recv(far.get(), bytes.data(), bytes.size(), 0)));
     return bytes;
   }
@@ -36,8 +36,8 @@ class Records : public ::testing::TestWithParam<net::Protection> {
     net::RecordSocket socket({std::move(near), GetParam()});
     socket.fill();
     std::string text;
-    while (const auto record = socket.next()) {
-      text.append(reinterpret_cast<const char*>(record->payload.data()), record->payload.size());
+    while (const auto segment = socket.next()) {
+      text.append(reinterpret_cast<const char*>(segment->payload.data()), segment->payload.size());
     }
     return socket.is_damaged() ? text + "!" : text;
   }
@@ -63,23 +63,53 @@ TEST_P(Records, OneThatIsDroppedOrRepeatedIsFound) {
   EXPECT_EQ(delivered(first + first), "first!");
 }
 
-TEST(Ciphers, BothEndsTakeANewKeyAtTheSameRecord) {
+TEST_P(Records, ReadInPlaceALongOneIsDeliveredUpToItsFirstDamagedSegment) {
+  constexpr std::size_t kSegment = net::RecordSocket::kSegmentBytes;
+  std::string payload(5 * kSegment + 100, '\0');
+  for (std::size_t at = 0; at < payload.size(); ++at) payload[at] = static_cast<char>(at % 251);
+  const std::string sound = on_the_wire({payload});
+  for (std::size_t damaged = 0; damaged <= 6; ++damaged) {
+    std::string bytes = sound;
+    const std::size_t sound_bytes = std::min(damaged * kSegment, payload.size());
+    if (damaged < 6) ++bytes[bytes.size() - payload.size() + sound_bytes + 50];
+
+    auto [near, far] = joined_sockets();
+    send(far.get(), bytes.data(), bytes.size(), 0);
+    net::RecordSocket socket({std::move(near), GetParam()});
+    socket.fill();
+    EXPECT_FALSE(socket.next());
+    EXPECT_FALSE(socket.can_read_into(kSegment - 1));
+    std::string text;
+    std::string room(2 * kSegment + 1, '\0');
+    while (socket.can_read_into(room.size())) {
+      text.append(room, 0, socket.read_into(std::as_writable_bytes(std::span(room))).value_or(0));
+      while (const auto segment = socket.next()) {
+        text.append(reinterpret_cast<const char*>(segment->payload.data()),
+                    segment->payload.size());
+      }
+    }
+    EXPECT_TRUE(text == payload.substr(0, sound_bytes)) << "segment " << damaged;
+    EXPECT_EQ(socket.is_damaged(), damaged < 6);
+  }
+}
+
+TEST(Ciphers, BothEndsTakeANewKeyAtTheSameSegment) {
   const net::Digest key = net::digest_of("key");
   net::Cipher sealer(key);
   const std::array<std::byte, 8> header{};
   std::array<std::byte, 8 + net::Cipher::kTagBytes> record{};
   const auto opens = [&](net::Cipher& opener, std::uint64_t number) {
     auto copy = record;
-    return opener.open(number, header, std::span(copy).first(8));
+    return opener.open(number, header, std::span(copy).first(8), &copy[8]);
   };
-  sealer.seal(net::Cipher::kRecordsPerKey, header, header, record.data());
+  sealer.seal(net::Cipher::kSegmentsPerKey, header, header, record.data(), &record[8]);
   net::Cipher opener(key);
-  EXPECT_TRUE(opens(opener, net::Cipher::kRecordsPerKey));
+  EXPECT_TRUE(opens(opener, net::Cipher::kSegmentsPerKey));
 
-  sealer.seal(net::Cipher::kRecordsPerKey + 1, header, header, record.data());
+  sealer.seal(net::Cipher::kSegmentsPerKey + 1, header, header, record.data(), &record[8]);
   net::Cipher with_first_key(key);
-  EXPECT_TRUE(opens(opener, net::Cipher::kRecordsPerKey + 1));
-  EXPECT_FALSE(opens(with_first_key, net::Cipher::kRecordsPerKey + 1));
+  EXPECT_TRUE(opens(opener, net::Cipher::kSegmentsPerKey + 1));
+  EXPECT_FALSE(opens(with_first_key, net::Cipher::kSegmentsPerKey + 1));
 }
 
 TEST(Sessions, EachDirectionOfEachConnectionHasAKeyOfItsOwn) {

@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <deque>
+
 #include "faulty_relay.hpp"
 #include "net/acceptor.hpp"
 #include "net/reconnector.hpp"
@@ -26,6 +28,8 @@ std::byte byte_at(int end, std::size_t place) {
 class Streams : public ::testing::Test {
  protected:
   struct End {
+    std::deque<std::pair<std::size_t, std::vector<std::byte>>> loans;  // With the places they end.
+    std::vector<std::vector<std::byte>> spoilt;
     std::optional<net::Acceptor> acceptor;
     std::optional<FaultyRelay> relay;  // On the way to it.
     std::shared_ptr<net::Reconnector> reconnector;
@@ -80,11 +84,31 @@ class Streams : public ::testing::Test {
 
   void write_some(int self, std::size_t total) {
     End& end = ends[self];
+    if (end.written == total) return;
     std::vector<std::byte> bytes(std::min(some_size(), total - end.written));
     for (std::size_t at = 0; at < bytes.size(); ++at) bytes[at] = byte_at(self, end.written + at);
     const std::size_t head = random() % (bytes.size() + 1);
-    end.written += end.stream().write(
-        std::array{net::Bytes(bytes).first(head), net::Bytes(bytes).subspan(head)});
+    const bool lasts = random() % 2 == 0;
+    const std::size_t taken =
+        end.stream().write(net::Bytes(bytes).first(head), net::Bytes(bytes).subspan(head), lasts);
+    end.written += taken;
+    if (lasts && taken != 0) {
+      end.loans.emplace_back(end.written, std::move(bytes));
+    } else {
+      std::ranges::fill(bytes, std::byte{0});
+    }
+    const bool ends_loans = random() % 8 == 0;
+    if (ends_loans) end.stream().end_loans();
+    spoil_loans(self, ends_loans ? end.written : ends[1 - self].read);
+  }
+
+  /// Those that end by that place.
+  void spoil_loans(int self, std::size_t place) {
+    auto& loans = ends[self].loans;
+    for (; !loans.empty() && loans.front().first <= place; loans.pop_front()) {
+      std::ranges::fill(loans.front().second, std::byte{0});
+      ends[self].spoilt.push_back(std::move(loans.front().second));
+    }
   }
 
   void read_some(int self) {
@@ -175,6 +199,7 @@ TEST_F(Streams, WhatWasWrittenArrivesThoughItsOwnerHasClosedAndTheReaderIsAway) 
     return ends[0].written == kTotal;
   });
   ends[0].stream().close();
+  spoil_loans(0, kTotal);
   repeat([&] { return ends[0].reconnector->has_ended(); });
   read_until_fault(1);
   EXPECT_EQ(ends[1].read, kTotal);

@@ -31,6 +31,12 @@ Progress Link::send(const Outgoing& message) {
   return progress;
 }
 
+void Link::end_loans() {
+  for (std::optional<MessageStream>& made : streams_) {
+    if (made) made->end_loans();
+  }
+}
+
 Progress Link::peek(Envelope& envelope, const std::byte*& data) {
   const Progress progress = stream(receiving_).peek(envelope, data);
   if (progress == Progress::done) peeked_bytes_ = envelope.bytes;

@@ -20,6 +20,7 @@ class Link {
       : context_(context), peer_(peer), streams_(streams) {}
 
   Progress send(const Outgoing& message);
+  void end_loans();
   Progress peek(Envelope& envelope, const std::byte*& data);
   void release();
   Progress receive(const Incoming& into, Envelope& found);

@@ -39,7 +39,9 @@ Progress MessageStream::send(const Outgoing& message) {
     std::memcpy(header.data(), &envelope, kEnvelopeBytes);
     const std::size_t header_sent = std::min(sent_, header_bytes(envelope));
     sent_ += bytes_->write(std::span(header).first(header_bytes(envelope)).subspan(header_sent),
-                           std::span(message.data, envelope.bytes).subspan(sent_ - header_sent));
+                           std::span(message.data, envelope.bytes).subspan(sent_ - header_sent),
+                           message.lasts);
+    is_lending_ |= message.lasts;
   }
   if (sent_ < message_bytes(envelope) || !bytes_->flush()) {
     return sent_ != before ? Progress::advanced : Progress::blocked;

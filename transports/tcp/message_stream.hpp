@@ -3,6 +3,7 @@
 #include <collectives/transport.hpp>
 
 #include <array>
+#include <utility>
 
 namespace collectives::tcp {
 
@@ -21,6 +22,9 @@ class MessageStream {
   void release();
   Progress receive(const Envelope& expected, std::byte* data, Envelope& found);
   Progress read_ahead();
+  void end_loans() {
+    if (std::exchange(is_lending_, false)) bytes_->end_loans();
+  }
 
   /// The length of the longest message whose start has been read, but which is yet to be taken.
   [[nodiscard]] std::size_t longest_ahead() const;
@@ -50,6 +54,7 @@ class MessageStream {
   bool is_malformed_ = false;
 
   std::size_t sent_ = 0;  // Of the message being sent, its header included.
+  bool is_lending_ = false;
 
   std::unique_ptr<Line[]> buffer_;  // Holds [begin_, end_) of the incoming bytes.
   std::size_t capacity_ = 0;

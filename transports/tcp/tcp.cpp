@@ -27,6 +27,11 @@ class TcpChannel final : public Channel {
     return link_to(from).receive(into, found);
   }
   Progress read_ahead(Peer from) override { return link_to(from).read_ahead(); }
+  // A copy of what is still unacknowledged costs less than a round trip to a peer that may be late.
+  Progress flush(Peer to) override {
+    link_to(to).end_loans();
+    return Progress::done;
+  }
   void watch(Peer peer, Direction direction, Sleeper& sleeper) override {
     link_to(peer).watch(direction, sleeper);
   }

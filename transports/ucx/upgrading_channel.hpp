@@ -27,7 +27,10 @@ class UpgradingChannel final : public Channel {
   void watch(Peer peer, Direction direction, Sleeper& sleeper) override;
   Progress receive(Peer from, const Incoming& into, Envelope& found) override;
   Progress read_ahead(Peer from) override { return incoming(from).read_ahead(from); }
-  Progress flush(Peer to) override { return outgoing(to).flush(to); }
+  Progress flush(Peer to) override {
+    const Progress progress = fallback_->flush(to);
+    return progress == Progress::done && routes_[to].sends_by_ucx ? ucx_->flush(to) : progress;
+  }
 
  private:
   struct Route {
@@ -42,7 +45,7 @@ class UpgradingChannel final : public Channel {
   Channel& incoming(Peer from) { return routes_[from].receives_by_ucx ? *ucx_ : *fallback_; }
   void run_trial(Peer peer);
 
-  std::unique_ptr<Channel> fallback_;  // It lends no memory of a sender's, so needs no flush.
+  std::unique_ptr<Channel> fallback_;  // What it lends to a receiver is always intact.
   std::unique_ptr<UcxChannel> ucx_;
   std::vector<Route> routes_;  // By peer.
   OnTrial on_trial_;

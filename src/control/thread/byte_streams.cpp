@@ -43,8 +43,7 @@ RemoteStream::~RemoteStream() {
 std::optional<std::size_t> RemoteStream::write(std::span<const std::byte> bytes) {
   std::size_t written = 0;
   while (written < bytes.size()) {
-    const net::Bytes rest = bytes.subspan(written);
-    const std::size_t taken = stream_.write({&rest, 1});
+    const std::size_t taken = stream_.write({}, bytes.subspan(written), /*lasts=*/false);
     if (taken == 0) break;
     written += taken;
   }
