@@ -27,6 +27,7 @@ OURS = "collectives"
 DEFAULT_HEARTBEAT_TIMEOUT_MS = 10_000
 START_UP_LIMIT_S = 60
 RECOVERY_LIMIT_S = 5  # Beyond the heartbeat_timeout of a freeze.
+ON_HOSTS = {"COLLECTIVES_RENDEZVOUS": "tcp://node0:7000", "COLLECTIVES_INTERFACE": "eth0"}
 
 METHOD = (
     f"{RANKS} processes repeat a 1 KiB all-reduce, and at a random moment the driver signals one,"
@@ -42,6 +43,7 @@ class Case:
     transport: str
     victim_mib: int = 0
     heartbeat_timeout_ms: int = DEFAULT_HEARTBEAT_TIMEOUT_MS
+    on_hosts: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,9 @@ class Trial:
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--ompi", type=Path, help="the prefix of Open MPI 5, to measure its ULFM too")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--ompi", type=Path, help="the prefix of Open MPI 5, to measure its ULFM too")
+    either("--on-hosts", action="store_true", help="inside `scripts/cluster run`: a host per rank")
     add("--trials", type=positive, default=12, help="for each case and library")
     add("--transports", type=list_of(transport), default="shm,tcp", help="a list")
     add("--victim-mib", type=list_of(natural), default="0,1024", help="held when it is killed")
@@ -102,7 +106,11 @@ def try_ours(program: Path, case: Case, victim: int, delay_s: float) -> Trial:
     rendezvous = Rendezvous(RANKS, case.transport)
     with Processes() as processes:
         for rank in range(RANKS):
-            processes.start(command, rendezvous.founder(rank))
+            if case.on_hosts:
+                on_host = ["cluster", "on", f"node{rank}", *command]
+                processes.start(on_host, rendezvous.founder(rank) | ON_HOSTS)
+            else:
+                processes.start(command, rendezvous.founder(rank))
         trial = signal_victim(processes, case, victim, delay_s)
         if trial.ms is None:
             raise processes.failure(f"no result after {case.signal.name} to rank {victim}")
@@ -178,13 +186,14 @@ def stop_table(results: list[dict[str, Any]]) -> str:
 
 
 def run_trials(options: argparse.Namespace, peer: ulfm.Ulfm | None) -> list[dict[str, Any]]:
+    transports = ["tcp"] if options.on_hosts else options.transports
     kills = [
-        Case(signal.SIGKILL, link, victim_mib=mib)
-        for link, mib in product(options.transports, options.victim_mib)
+        Case(signal.SIGKILL, link, victim_mib=mib, on_hosts=options.on_hosts)
+        for link, mib in product(transports, options.victim_mib)
     ]
     stops = [
-        Case(signal.SIGSTOP, link, heartbeat_timeout_ms=timeout_ms)
-        for link, timeout_ms in product(options.transports, options.heartbeat_timeouts_ms)
+        Case(signal.SIGSTOP, link, heartbeat_timeout_ms=timeout_ms, on_hosts=options.on_hosts)
+        for link, timeout_ms in product(transports, options.heartbeat_timeouts_ms)
     ]
     moments = random.Random(options.seed)
     trials: dict[tuple[Case, str], list[Trial]] = defaultdict(list)
@@ -211,6 +220,8 @@ def run(options: argparse.Namespace) -> Report:
         results = run_trials(options, peer)
 
     method, about_peer = METHOD, None
+    if options.on_hosts:
+        method += " Each process has a test host of its own."
     if peer:
         parameters = {"common": ulfm.COMMON, **ulfm.TRANSPORTS, **ulfm.SETTINGS}
         about_peer = {"version": peer.version, "parameters": parameters}
