@@ -66,7 +66,7 @@ class TcpTransport final : public Transport {
             .multicast = false,
             .latency_ns = 5'000,
             .message_ns = 4'000,
-            .byte_ns = 0.2,
+            .byte_ns = 0.3,  // With the checks between hosts.
             .local_chunk_bytes = std::size_t{512} << 10};
   }
 
