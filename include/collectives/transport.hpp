@@ -118,12 +118,12 @@ class TcpStream {
   virtual ~TcpStream() = default;
 
   /// Takes bytes from the start of `head` followed by `body`, and returns how many. It makes no
-  /// copy of a body that `lasts`, which must then stay as it is until the peer has read it, until
-  /// end_loans(), or until the stream is destroyed.
+  /// copy of a body that `lasts`. That may be overwritten once the peer has read it, but must stay
+  /// readable until end_loans() or the stream's end.
   virtual std::size_t write(std::span<const std::byte> head, std::span<const std::byte> body,
                             bool lasts) = 0;
 
-  /// Copies what it may still need of the bodies that last.
+  /// Copies what it may still need of the bodies that last. Call it from Channel::flush().
   virtual void end_loans() {}
 
   /// Whether it is connected, and all that it has taken will arrive with no further call.

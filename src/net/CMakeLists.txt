@@ -6,5 +6,6 @@ collectives_layer(net
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   target_sources(collectives_net PRIVATE checksum_avx2.cpp)
-  set_source_files_properties(checksum_avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-O2")
+  set_source_files_properties(checksum_avx2.cpp PROPERTIES
+    COMPILE_OPTIONS "-mavx2;-O2" SKIP_PRECOMPILE_HEADERS ON)
 endif()

@@ -79,7 +79,12 @@ std::size_t RecordSocket::write(std::span<const Bytes> parts) {
     bytes += payloads[records++].size();
   }
   const std::span taken = std::span(payloads).first(records);
-  return sealer_ || bytes <= kMostCopiedBytes ? write_copied(taken) : write_in_place(taken);
+  try {
+    return sealer_ || bytes <= kMostCopiedBytes ? write_copied(taken) : write_in_place(taken);
+  } catch (...) {
+    write_fault_ = "a write threw";  // The caller cannot know how much has been taken.
+    throw;
+  }
 }
 
 std::size_t RecordSocket::write_copied(std::span<const Bytes> payloads) {

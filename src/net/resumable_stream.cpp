@@ -307,7 +307,8 @@ void ResumableStream::take_notes() {
 void ResumableStream::take_in() {
   do {
     do {
-      unread_.append(std::exchange(segment_, {}));
+      unread_.append(segment_);  // If that throws, the segment stays.
+      segment_ = {};
     } while (next_data());
   } while (fault_.empty() && fill());
 }

@@ -22,20 +22,24 @@ class ConnectionBrokers : public ::testing::TestWithParam<SocketKind> {
   };
 
   void open(const std::string& second_secret = "secret") {
-    std::array listeners{net::open_listeners({.one_host = true}),
-                         net::open_listeners({.one_host = true})};
     std::vector<MemberInfo> infos;
     for (int rank = 0; rank < 2; ++rank) {
       infos.push_back(bootstrap::own_info(rank, 2, {{"any"}}));
       infos.back().contact = listeners[rank].contact;
     }
     roster = std::make_shared<const Roster>(Roster::of_founders(infos));
-    for (int rank = 0; rank < 2; ++rank) {
-      members[rank].emplace(
-          loop,
-          Credentials{rank == 0 ? "secret" : second_secret, {}, std::move(listeners[rank].sockets)},
-          roster, rank, std::chrono::minutes(1), ConnectionBroker::Handlers{});
+    start(0, "secret");
+    start(1, second_secret);
+  }
+
+  void start(int rank, const std::string& secret) {
+    members[rank].reset();
+    Credentials credentials{secret};
+    for (const Descriptor& socket : listeners[rank].sockets) {
+      credentials.listeners.emplace_back(dup(socket.get()));
     }
+    members[rank].emplace(loop, std::move(credentials), roster, rank, heartbeat_timeout,
+                          ConnectionBroker::Handlers{});
   }
 
   void ask(int member, std::uint64_t group, Result& result) {
@@ -50,6 +54,9 @@ class ConnectionBrokers : public ::testing::TestWithParam<SocketKind> {
   }
 
   net::EventLoop loop;
+  std::array<net::Listeners, 2> listeners{net::open_listeners({.one_host = true}),
+                                          net::open_listeners({.one_host = true})};
+  Milliseconds heartbeat_timeout = std::chrono::minutes(1);
   std::shared_ptr<const Roster> roster;
   std::array<std::optional<ConnectionBroker>, 2> members;
 };
@@ -87,6 +94,29 @@ TEST_P(ConnectionBrokers, AnotherSecretGetsNoConnection) {
   await(result);
   EXPECT_FALSE(result.socket);
   EXPECT_THAT(result.reason, ::testing::HasSubstr("another secret"));
+}
+
+// To a dialer, a wrong secret looks like a handshake that the network has damaged.
+TEST_P(ConnectionBrokers, AnotherHostIsDialledAgainUntilTheTimeout) {
+  listeners[1].contact.domain = "elsewhere";
+  listeners[1].contact.addresses = {listeners[1].contact.local_address};
+  heartbeat_timeout = Milliseconds(200);
+  open("another");
+  Result result;
+  const Instant began = Clock::now();
+  ask(0, 1, result);
+  await(result);
+  EXPECT_FALSE(result.socket);
+  EXPECT_GE(Clock::now() - began, heartbeat_timeout);
+
+  heartbeat_timeout = std::chrono::minutes(1);
+  start(0, "secret");
+  result = {};
+  ask(0, 2, result);
+  EXPECT_FALSE(loop.run_until([&] { return result.known; }, Clock::now() + Milliseconds(150)));
+  start(1, "secret");
+  await(result);
+  EXPECT_TRUE(result.socket) << result.reason;
 }
 
 TEST_P(ConnectionBrokers, AClosedGroupTakesNoConnection) {

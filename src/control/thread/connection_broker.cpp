@@ -8,6 +8,8 @@ namespace {
 // A connection for a closed group comes within moments of the closing, if at all.
 constexpr std::size_t kClosedGroupsKept = 512;
 
+constexpr Milliseconds kPauseBeforeRedial{100};
+
 }  // namespace
 
 ConnectionBroker::ConnectionBroker(net::EventLoop& loop, Credentials credentials,
@@ -19,6 +21,7 @@ ConnectionBroker::ConnectionBroker(net::EventLoop& loop, Credentials credentials
       roster_(std::move(roster)),
       self_(self),
       encryption_(credentials.encryption),
+      heartbeat_timeout_(heartbeat_timeout),
       handlers_(std::move(handlers)),
       inquiries_(loop, key_),
       closed_groups_(kClosedGroupsKept),
@@ -44,9 +47,18 @@ void ConnectionBroker::connect(const ConnectionId& connection, SocketKind kind,
   Entry& entry = entries_[connection];
   if (entry.established) return connected({.reason = "it was taken already"});
   entry.connected = std::move(connected);
+  entry.kind = kind;
+  // Only a network has faults that pass.
+  const bool is_remote =
+      (*roster_)[connection.peer].contact.domain != (*roster_)[self_].contact.domain;
+  if (is_remote) entry.redials_until = Clock::now() + heartbeat_timeout_ * 3 / 2;
+  dial(connection, entry);
+}
+
+void ConnectionBroker::dial(const ConnectionId& connection, Entry& entry) {
   entry.dial = std::make_unique<net::Dialer>(
       loop_, key_,
-      net::endpoints_of((*roster_)[connection.peer].contact, kind,
+      net::endpoints_of((*roster_)[connection.peer].contact, entry.kind,
                         (*roster_)[self_].contact.domain),
       net::Purpose{job_, self_, connection.peer, connection.group, connection.channel},
       [this, connection](net::DialResult result) { on_dialled(connection, std::move(result)); });
@@ -129,6 +141,10 @@ void ConnectionBroker::on_dialled(const ConnectionId& connection, net::DialResul
   if (result.session) return establish(connection, std::move(result.session.socket));
   Entry& entry = entries_.at(connection);
   entry.dial.reset();
+  if (result.may_pass && Clock::now() < entry.redials_until) {
+    return entry.pause.emplace(loop_).set(kPauseBeforeRedial,
+                                          [this, connection, &entry] { dial(connection, entry); });
+  }
   std::exchange(entry.connected, {})(std::move(result));
 }
 
@@ -136,6 +152,7 @@ void ConnectionBroker::establish(const ConnectionId& connection, Descriptor sock
   Entry& entry = entries_[connection];
   entry.established = true;
   entry.dial.reset();
+  entry.pause.reset();
   if (entry.connected) {
     std::exchange(entry.connected, {})({net::DialResult::Status::connected, {std::move(socket)}});
   } else if (connection.channel == 0) {

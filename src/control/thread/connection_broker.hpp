@@ -52,7 +52,7 @@ class ConnectionBroker {
   void answer_drain_requests() { inquiries_.reply_to_held(handlers_.describe()); }
 
   /// At most once for each connection. A connection that the peer has made already is handed over
-  /// at once.
+  /// at once. A peer on another host is dialled for as long as a stream would wait for it.
   void connect(const ConnectionId& connection, SocketKind kind, Connected connected);
 
   /// At most once for each. Null if the group has changed.
@@ -70,6 +70,9 @@ class ConnectionBroker {
  private:
   struct Entry {
     std::unique_ptr<net::Dialer> dial;
+    std::optional<net::EventLoop::Timer> pause;  // Before the next dial.
+    Instant redials_until;
+    SocketKind kind = SocketKind::local;
     Connected connected;
     Descriptor unclaimed;
     bool established = false;
@@ -79,6 +82,7 @@ class ConnectionBroker {
   [[nodiscard]] bool may_connect(const ConnectionId& connection) const;
   [[nodiscard]] bool is_inquiry(const net::Purpose& purpose) const;
   void on_accepted(const net::Purpose& purpose, net::Session session);
+  void dial(const ConnectionId& connection, Entry& entry);
   void on_dialled(const ConnectionId& connection, net::DialResult result);
   void establish(const ConnectionId& connection, Descriptor socket);
 
@@ -88,6 +92,7 @@ class ConnectionBroker {
   std::shared_ptr<const Roster> roster_;
   MemberId self_;
   Encryption encryption_;
+  Milliseconds heartbeat_timeout_;
   Handlers handlers_;
   std::function<void(net::Session)> take_newcomer_;
   std::function<void()> take_drain_request_;
