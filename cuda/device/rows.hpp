@@ -17,9 +17,11 @@ struct SumTerm {
 };
 
 enum class RowWork {
-  copy,  ///< Each row of `first` to that of `out`.
-  add,   ///< Each row of `first` to that of `out`, in f32 or f64.
-  sum,   ///< As `rows` and `terms` say.
+  copy,      ///< Each row of `first` to that of `out`.
+  add,       ///< Each row of `first` to that of `out`, in f32 or f64.
+  sum,       ///< As `rows` and `terms` say.
+  multiply,  ///< Each row of `first`, times the operand, to that of `out`.
+  divide,    ///< The same over the operand, which is positive and has 32 bits. For integers.
 };
 
 /// All pointers are to device memory. There is at least one row, of at least one byte.
@@ -38,6 +40,10 @@ struct RowsLaunch {
   const std::byte* second = nullptr;
   const SumRow* rows = nullptr;
   const SumTerm* terms = nullptr;
+
+  // For products and quotients: the bits of one element, or else where they are.
+  std::uint64_t operand = 0;
+  const std::byte* operand_at = nullptr;
 
   /// The last may be short.
   [[nodiscard]] constexpr std::size_t packs_in_row() const {

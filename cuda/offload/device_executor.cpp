@@ -24,6 +24,11 @@ std::shared_ptr<DeviceEpoch> DeviceExecutor::usable_epoch() const {
   return caller_may_launch_ && !epoch_->is_stopped() ? epoch_ : nullptr;
 }
 
+bool DeviceExecutor::is_stopped() const {
+  const std::lock_guard lock(mutex_);
+  return epoch_ && epoch_->is_stopped();
+}
+
 std::vector<MemberId> DeviceExecutor::partners() const {
   const std::lock_guard lock(mutex_);
   std::vector<MemberId> members = epoch_ ? epoch_->relay()->partners() : std::vector<int>();

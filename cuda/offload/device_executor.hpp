@@ -38,6 +38,9 @@ class DeviceExecutor final : public engine::Executor {
   /// Null until the ranks have met, and once the work of that epoch has been stopped.
   [[nodiscard]] std::shared_ptr<DeviceEpoch> usable_epoch() const;
 
+  /// Whether the ranks have met, and the work of that epoch has been stopped.
+  [[nodiscard]] bool is_stopped() const;
+
   /// The members that the relay has had a channel to.
   [[nodiscard]] std::vector<MemberId> partners() const;
 

@@ -172,6 +172,10 @@ class COLLECTIVES_API Communicator {
   /// Waits for all requests, detached ones too, and throws their first error.
   void synchronize();
 
+  /// From any thread: throws the error that has broken this group, if one has. It waits for no
+  /// request of a group that works. If a stream has got past a call that failed, it throws.
+  void check();
+
   /// A collective call. Ranks of one colour form a group, ordered by key and then by rank; a
   /// negative colour gives no group. Options are inherited unless given. Those that describe the
   /// job, such as the transports, stay as they are.

@@ -41,6 +41,13 @@ struct StridedRows {
   std::size_t from_stride = 0;
 };
 
+/// The calling thread's CUDA device. Throws `unsupported` if there is no GPU.
+COLLECTIVES_API int current_device();
+
+/// Memory of that device, with any contents. Freeing it waits for the device. Throws `system` if
+/// the device cannot give that much.
+COLLECTIVES_API std::shared_ptr<std::byte> allocate_on_current_device(std::size_t bytes);
+
 /// A call with a stream only queues its work. A call's buffers have one type, and what it
 /// writes must not overlap what it reads. A wrong argument throws `invalid_argument`, a missing
 /// device `unsupported`, and a failure of CUDA `system`. One thread at a time may use it.
@@ -67,13 +74,25 @@ class COLLECTIVES_API LocalDevice {
   /// The first row starts where each buffer does.
   void copy_rows(Buffer to, ConstBuffer from, const StridedRows& rows, Stream stream);
 
-  // These two give the bits of the same arithmetic on the host, but every NaN is the canonical one.
+  // These four give the bits of the same arithmetic on the host, but every NaN is the canonical
+  // one.
 
   /// total += term, in f32 or f64.
   void add(Buffer total, ConstBuffer term, Stream stream);
 
   /// Rows that are no copies are f32 or bf16. It cannot be captured.
   void sum(const RowSums& sums, Stream stream);
+
+  /// to = from × factor, rounded to their type; integers wrap. `to` may be `from`. The factor is
+  /// one element of that type, which is read now from host memory, or by the kernel from the
+  /// device's.
+  void multiply(Buffer to, ConstBuffer from, ConstBuffer factor, Stream stream);
+
+  /// Divides integers in place by a positive number, rounding towards zero.
+  void divide(Buffer data, int divisor, Stream stream);
+
+  /// Whether the stream is being captured in a graph.
+  [[nodiscard]] bool is_capturing(Stream stream);
 
   void synchronize(Stream stream);
 

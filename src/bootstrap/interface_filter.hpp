@@ -18,6 +18,9 @@ class InterfaceFilter {
   /// From the first of the two variables that names any interface.
   static std::optional<InterfaceFilter> read(const Environment& environment);
 
+  /// Passes over the bridges of containers and virtual machines, whose address many hosts share.
+  static InterfaceFilter without_bridges() { return {kNcclInterfaces, "^docker,br-,virbr,cni"}; }
+
   /// Of the interfaces that pass and have a carrier, the one that comes first in the variable, and
   /// then among `addresses`. Loopback comes last. Throws `invalid_argument` if there is none.
   [[nodiscard]] std::string choose(std::span<const net::InterfaceAddress> addresses) const;

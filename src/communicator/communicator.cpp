@@ -224,6 +224,7 @@ Batch Communicator::batch() {
 }
 
 void Communicator::synchronize() { group().synchronize(); }
+void Communicator::check() { group().check(); }
 
 Communicator Communicator::split(int color, int key) {
   return split(color, key, group().options());

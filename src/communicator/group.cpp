@@ -233,6 +233,13 @@ void Group::synchronize() {
   }
 }
 
+void Group::check() {
+  const std::shared_ptr<runtime::Lanes> current = lanes();
+  // A kernel that meets a different call stops before the members have agreed on the error.
+  const bool is_breaking = !is_elastic() && current->device_executor().is_stopped();
+  if (is_breaking || current->monitor().aborted()) synchronize();
+}
+
 Options Group::checked_for_child(const Options& options) const {
   if (!options.transport.empty() && options.transport != options_.transport) {
     fail(ErrorCode::unsupported,

@@ -91,6 +91,7 @@ class Group {
   device::Memory allocate_on_device(std::size_t bytes);
 
   void synchronize();
+  void check();
 
   /// Null for a negative colour.
   std::shared_ptr<Group> split(int color, int key, const Options& options);

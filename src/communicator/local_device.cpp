@@ -1,11 +1,14 @@
 #include <collectives/local_device.hpp>
+#include <collectives/standard_streams.hpp>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/fail.hpp"
 #include "communicator/group.hpp"
 #include "communicator/placement.hpp"
 #include "communicator/stream_loans.hpp"
+#include "device/driver.hpp"
 
 namespace collectives {
 namespace {
@@ -79,7 +82,30 @@ device::RowsLaunch launch_for(device::RowWork work, Buffer out, ConstBuffer firs
           .first = static_cast<const std::byte*>(first.data())};
 }
 
+/// The module's failures are plain exceptions.
+template <typename Calls>
+auto call_driver(std::string_view call, Calls calls) {
+  reserve_standard_streams();  // The driver opens descriptors.
+  device::Driver& driver = device::driver();
+  try {
+    return calls(driver);
+  } catch (const std::runtime_error& error) {
+    fail(ErrorCode::system, "{}: {}", call, error.what());
+  }
+}
+
 }  // namespace
+
+int current_device() {
+  return call_driver("current_device",
+                     [](device::Driver& driver) { return driver.current_device(); });
+}
+
+std::shared_ptr<std::byte> allocate_on_current_device(std::size_t bytes) {
+  return call_driver("allocate_on_current_device", [bytes](device::Driver& driver) {
+    return driver.open(driver.current_device())->allocate(bytes);
+  });
+}
 
 class LocalDevice::State {
  public:
@@ -204,6 +230,47 @@ void LocalDevice::add(Buffer total, ConstBuffer term, Stream stream) {
   state_->use("add", [&](device::Device& device, detail::StreamLoans&) {
     device.launch(stream, launch_for(device::RowWork::add, total, term, {1, total.count()}));
   });
+}
+
+void LocalDevice::multiply(Buffer to, ConstBuffer from, ConstBuffer factor, Stream stream) {
+  check_alike("multiply", to, from);
+  if (factor.count() != 1 || factor.type() != to.type()) {
+    fail(ErrorCode::invalid_argument, "multiply: `factor` is {} x {}, but must be 1 x {}.",
+         factor.count(), to_string(factor.type()), to_string(to.type()));
+  }
+  if (to.count() == 0) return;
+  attach(to, "multiply", "to");
+  attach(from, "multiply", "from");
+  device::RowsLaunch launch = launch_for(device::RowWork::multiply, to, from, {1, to.count()});
+  if (state_->locate("multiply", "factor", factor)) {
+    launch.operand_at = static_cast<const std::byte*>(factor.data());
+  } else {
+    std::memcpy(&launch.operand, factor.data(), factor.bytes());
+  }
+  state_->use("multiply",
+              [&](device::Device& device, detail::StreamLoans&) { device.launch(stream, launch); });
+}
+
+void LocalDevice::divide(Buffer data, int divisor, Stream stream) {
+  if (size_of(data.type()) == 0 || is_float(data.type()) || divisor < 1) {
+    fail(ErrorCode::invalid_argument,
+         "divide: it takes integers and a positive divisor, not {} and {}.", to_string(data.type()),
+         divisor);
+  }
+  if (data.count() == 0) return;
+  attach(data, "divide", "data");
+  device::RowsLaunch launch = launch_for(device::RowWork::divide, data, data, {1, data.count()});
+  launch.operand = divisor;
+  state_->use("divide",
+              [&](device::Device& device, detail::StreamLoans&) { device.launch(stream, launch); });
+}
+
+bool LocalDevice::is_capturing(Stream stream) {
+  bool is_captured = false;
+  state_->use("is_capturing", [&](device::Device& device, detail::StreamLoans&) {
+    is_captured = device.capture_of(stream).has_value();
+  });
+  return is_captured;
 }
 
 void LocalDevice::sum(const RowSums& sums, Stream stream) {

@@ -1,5 +1,6 @@
 #include "communicator/start_up.hpp"
 
+#include <collectives/rendezvous.hpp>
 #include <collectives/standard_streams.hpp>
 
 #include "base/fail.hpp"
@@ -10,6 +11,8 @@
 #include "communicator/group.hpp"
 #include "communicator/replacing_job.hpp"
 #include "control/state/launcher_messages.hpp"
+#include "net/key.hpp"
+#include "net/listeners.hpp"
 #include "runtime/job.hpp"
 
 namespace collectives::detail {
@@ -117,3 +120,16 @@ std::shared_ptr<detail::Group> start_from_mpi(std::int64_t comm, const CreateOpt
 }
 
 }  // namespace collectives::detail
+
+collectives::ReservedRendezvous collectives::reserve_rendezvous() {
+  const bootstrap::Settings settings = bootstrap::read_settings({}, {}, detail::how_to_run);
+  std::string interface = bootstrap::choose_interface(settings, /*one_host=*/false);
+  if (interface.empty())
+    interface = bootstrap::InterfaceFilter::without_bridges().choose(net::interface_addresses());
+  Contact contact;
+  Descriptor reservation = net::reserve_port(interface, contact);
+  const std::string& address = contact.local_address;
+  const std::string host = address.find(':') == std::string::npos ? address : "[" + address + "]";
+  return {format_text("tcp://{}:{}", host, contact.port), net::random_name(),
+          std::move(reservation)};
+}

@@ -68,6 +68,9 @@ TEST(LocalDevice, RefusesWhatWouldBeAnIllegalAccess) {
     expect_invalid([&] { sum({0, 0, 1}, {2, 1}); }, {"reads row 2"});
     expect_invalid([&] { sum({2, 0, 1}, {0, 1}); }, {"there are 2 rows"});
     expect_invalid([&] { sum({0, 0, 2}, {0, 1}); }, {"1 terms"});
+    expect_invalid([&] { device.multiply(out, in, in, stream); }, {"must be 1 x f32"});
+    expect_invalid([&] { device.divide(out, 2, stream); }, {"not f32 and 2"});
+    expect_invalid([&] { device.divide({out.data(), 8, DataType::i32}, 0, stream); }, {"and 0"});
     capture([&] {
       expect_error(error_of([&] { sum({0, 0, 1}, {0, 1}); }), ErrorCode::unsupported, {},
                    {"cannot be captured"});
