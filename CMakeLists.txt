@@ -39,6 +39,7 @@ foreach(layer simulation runtime communicator)
   add_subdirectory(src/${layer})
 endforeach()
 add_subdirectory(training)
+add_subdirectory(compat/nccl)
 
 if(NOT PROJECT_IS_TOP_LEVEL)
   include(cmake/Subproject.cmake)

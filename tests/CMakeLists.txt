@@ -6,6 +6,7 @@ foreach(folder cuda/stand_in support base net control bootstrap telemetry reduce
 endforeach()
 if(TARGET collectives_stand_in)
   add_subdirectory(cuda/offload)
+  add_subdirectory(compat/nccl)
 endif()
 
 if(COLLECTIVES_BUILD_TOOLS)

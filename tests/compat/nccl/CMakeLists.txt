@@ -1,0 +1,44 @@
+# These are written to NCCL's own header, and run on the stand-in.
+find_path(COLLECTIVES_NCCL_HEADERS nccl.h HINTS ${COLLECTIVES_CUDA_HEADERS})
+set(nccl_version 0)
+if(COLLECTIVES_NCCL_HEADERS)
+  file(STRINGS ${COLLECTIVES_NCCL_HEADERS}/nccl.h line REGEX "^#define NCCL_VERSION_CODE ")
+  string(REGEX MATCH "[0-9]+" nccl_version "${line}")
+endif()
+if(nccl_version LESS 22809)
+  message(STATUS "No header of NCCL 2.28.9 or later: the NCCL layer's tests are left out")
+  return()
+endif()
+
+# The stand-in's library hides its CUDA functions. A program that calls them takes its objects
+# instead, and exports the driver.
+add_library(nccl_client INTERFACE)
+target_include_directories(nccl_client SYSTEM INTERFACE
+  ${COLLECTIVES_NCCL_HEADERS} ${COLLECTIVES_CUDA_HEADERS} ${COLLECTIVES_CUDA_HEADERS}/cccl)
+target_link_libraries(nccl_client INTERFACE Threads::Threads $<TARGET_OBJECTS:collectives_stand_in>
+  $<TARGET_OBJECTS:stand_in_module> $<TARGET_OBJECTS:stand_in_runtime>)
+target_link_options(nccl_client INTERFACE LINKER:--export-dynamic-symbol=collectives_device_driver)
+add_dependencies(nccl_client collectives_stand_in)
+
+collectives_test(nccl
+  SOURCES ../../support/processes.cpp failure_test.cpp groups_test.cpp property_test.cpp
+          refusals_test.cpp start_up_test.cpp
+  USES collectives_nccl nccl_client TIMEOUT 120)
+target_include_directories(nccl_test PRIVATE ../..)
+
+# add_trainer(<name> <library>)
+function(add_trainer name library)
+  collectives_test_program(${name} SOURCES trainer.c USES ${library} nccl_client)
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX UNITY_BUILD OFF)
+endfunction()
+
+add_trainer(nccl_trainer collectives_nccl)
+set(classes Exports Linked)
+find_library(COLLECTIVES_NCCL_LIBRARY nccl HINTS ${COLLECTIVES_NCCL_HEADERS}/../lib)
+# A sanitizer's runtime must come before anything that is preloaded.
+if(COLLECTIVES_NCCL_LIBRARY AND NOT COLLECTIVES_SANITIZE)
+  add_trainer(nccl_trainer_on_nccl ${COLLECTIVES_NCCL_LIBRARY})
+  list(APPEND classes Preloaded)
+endif()
+collectives_python_test(nccl_programs programs_test.py CLASSES ${classes}
+  ENVIRONMENT LAYER=$<TARGET_FILE:collectives_nccl> NCCL_HEADER=${COLLECTIVES_NCCL_HEADERS}/nccl.h)
