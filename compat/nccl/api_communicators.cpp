@@ -54,7 +54,8 @@ Result init_on_current_device(const char* function, Handle* place, int size, con
 /// `make` runs on the parent's thread. The child is stored once it is ready, which is before the
 /// parent has ceased to be in progress.
 template <typename Make>
-Result derive(const std::shared_ptr<Comm>& parent, Handle* place, const RawConfig* raw, Make make) {
+Result derive(const std::shared_ptr<Comm>& parent, Handle* place, const RawConfig* raw,
+              const Make& make) {
   const Config config = read_config(raw, parent->identity().is_blocking);
   return submit({parent, [from = parent.get(), place, config, make] {
                    if (auto child = make(*from, config)) publish(std::move(child), *place);

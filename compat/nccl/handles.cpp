@@ -1,6 +1,6 @@
 #include "handles.hpp"
 
-#include <unistd.h>
+#include <pthread.h>
 
 #include <cstdlib>
 
@@ -15,16 +15,27 @@ constexpr auto kExitWaitForSends = 10min;
 constexpr auto kExitWaitForOthers = 1s;
 
 struct Handles {
+  /// A forked child has none of a communicator's threads, so there its handle is stale.
+  Handles() {
+    pthread_atfork([] { lasting<Handles>().mutex.lock(); },
+                   [] { lasting<Handles>().mutex.unlock(); },
+                   [] {
+                     auto& handles = lasting<Handles>();
+                     handles.inherited.merge(handles.open);
+                     handles.mutex.unlock();
+                   });
+  }
+
   std::mutex mutex;
   std::map<Handle, std::shared_ptr<Comm>> open;
+  std::map<Handle, std::shared_ptr<Comm>> inherited;
   std::uintptr_t made = 0;
-  std::atomic<pid_t> owner{0};  // A forked child has a copy of it all. It orders nothing.
 };
 
 /// The library takes an exit with a request pending for a death.
 void flush_all(int status, void* /*argument*/) {
   auto& handles = lasting<Handles>();
-  if ((status & 0xff) != 0 || handles.owner != getpid()) return;
+  if ((status & 0xff) != 0) return;
   std::unique_lock lock(handles.mutex);
   const auto open = handles.open;
   lock.unlock();
@@ -52,6 +63,8 @@ std::shared_ptr<Comm> find_comm(Handle handle) {
   auto& handles = lasting<Handles>();
   const std::lock_guard lock(handles.mutex);
   const auto found = handles.open.find(handle);
+  if (handles.inherited.contains(handle))
+    fail(Result::invalid_usage, "a forked child cannot use its parent's communicator.");
   if (found == handles.open.end()) {
     fail(Result::invalid_argument,
          "`comm` has been destroyed or aborted, or is not one of this layer's communicators.");
@@ -67,8 +80,8 @@ std::shared_ptr<Comm> withdraw(Handle handle) {
 }
 
 void flush_at_exit() {
-  const pid_t self = getpid();
-  if (lasting<Handles>().owner.exchange(self) != self) on_exit(flush_all, nullptr);
+  static constinit std::once_flag once;
+  std::call_once(once, [] { on_exit(flush_all, nullptr); });
 }
 
 }  // namespace collectives::nccl

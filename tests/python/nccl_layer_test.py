@@ -16,7 +16,9 @@ def folder_of(package: str) -> Path:
 
 
 def symbols_of(kind: str, *files: Path) -> set[str]:
-    listing = subprocess.check_output(["nm", "--dynamic", "--just-symbols", kind, *files], text=True)
+    listing = subprocess.check_output(
+        ["nm", "--dynamic", "--just-symbols", kind, *files], text=True
+    )
     return {name for name in listing.split() if name.startswith(("nccl", "pnccl"))}
 
 

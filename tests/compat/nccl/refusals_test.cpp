@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "client.hpp"
 
 namespace collectives::testing {
@@ -75,6 +77,16 @@ TEST(Refusals, OfCallsNameTheCauseAndLeaveTheCommunicatorUsable) {
     EXPECT_NCCL(ncclCommDestroy(self.comm));
     EXPECT_FAILS(ncclCommDestroy(std::exchange(self.comm, nullptr)), ncclInvalidArgument,
                  "has been destroyed");
+  });
+}
+
+TEST(Refusals, KeepAForkedChildFromItsParentsCommunicator) {
+  run_clients(2, [](Rank& self) {
+    in_a_process([&] {
+      EXPECT_FAILS(ncclCommAbort(self.comm), ncclInvalidUsage, "forked child");
+      _exit(HasFailure() ? 1 : 0);  // What the parent's threads hold would count as leaks.
+    });
+    EXPECT_EQ(self.sum(1, self.comm), 2);
   });
 }
 
