@@ -77,11 +77,13 @@ REFUSE(ncclCommResume, kNoSuspension)
 REFUSE(ncclCommSuspend, kNoSuspension)
 REFUSE(ncclSetEncryption, kNoKey)
 
-// Without windows no rank can address another's memory, so each is alone in its load-store team.
+// Without windows no rank can address another's memory, so each is alone in the teams for that.
 
 NCCL_ENTRY Team ncclTeamWorld(Handle comm) { return whole_team(__func__, comm); }
 NCCL_ENTRY Team ncclTeamRail(Handle comm) { return whole_team(__func__, comm); }
 NCCL_ENTRY Team ncclTeamLsa(Handle /*comm*/) { return {1, 0, 1}; }
+NCCL_ENTRY Team ncclTeamCft(Handle /*comm*/) { return {1, 0, 1}; }
+NCCL_ENTRY Team ncclTeamCftMultimem(Handle /*comm*/) { return {1, 0, 1}; }
 
 NCCL_ENTRY int ncclTeamRankToWorld(Handle comm, Team team, int rank) {
   return whole_team(__func__, comm).rank + (rank - team.rank) * team.stride;

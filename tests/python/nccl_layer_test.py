@@ -36,6 +36,7 @@ def test_it_exports_all_that_torch_imports() -> None:
     assert imported - symbols_of("--defined-only", LAYER) == set()
 
 
+@pytest.mark.long
 def test_preloaded_it_comes_before_the_nccl_that_torch_brings() -> None:
     script = "import torch; print(torch.cuda.nccl.unique_id().rstrip(bytes(1)).decode())"
     variables = {"LD_PRELOAD": str(LAYER), "NCCL_SOCKET_IFNAME": "lo", "NCCL_RAS_ENABLE": "0"}

@@ -26,6 +26,11 @@ collectives_test(nccl
   USES collectives_nccl nccl_client TIMEOUT 120)
 target_include_directories(nccl_test PRIVATE ../..)
 
+# A sanitizer's runtime must come before anything that is preloaded, and it has seen these calls.
+if(COLLECTIVES_SANITIZE)
+  return()
+endif()
+
 # add_trainer(<name> <library>)
 function(add_trainer name library)
   collectives_test_program(${name} SOURCES trainer.c USES ${library} nccl_client)
@@ -35,8 +40,7 @@ endfunction()
 add_trainer(nccl_trainer collectives_nccl)
 set(classes Exports Linked)
 find_library(COLLECTIVES_NCCL_LIBRARY nccl HINTS ${COLLECTIVES_NCCL_HEADERS}/../lib)
-# A sanitizer's runtime must come before anything that is preloaded.
-if(COLLECTIVES_NCCL_LIBRARY AND NOT COLLECTIVES_SANITIZE)
+if(COLLECTIVES_NCCL_LIBRARY)
   add_trainer(nccl_trainer_on_nccl ${COLLECTIVES_NCCL_LIBRARY})
   list(APPEND classes Preloaded)
 endif()

@@ -174,6 +174,11 @@ class RandomCall {
   bool is_apart_;
 };
 
+// A sanitizer gets only the turns of ncclAvg and PreMulSum, for which the layer has code of its
+// own.
+constexpr int kFirstTurn = TESTS_ARE_SANITIZED ? 96 : 0;
+constexpr int kTurns = TESTS_ARE_SANITIZED ? 144 : 288;
+
 using Property = OnEachPath;
 
 TEST_P(Property, RandomGroupsGiveWhatTheModelDoes) {
@@ -183,7 +188,7 @@ TEST_P(Property, RandomGroupsGiveWhatTheModelDoes) {
   run_clients(3, [&](Rank& self) {
     ncclComm_t reversed = self.split(0, -self.rank);
     std::mt19937_64 random(seed);
-    for (int turn = 0; turn < 288 && !HasFailure();) {
+    for (int turn = kFirstTurn; turn < kTurns && !HasFailure();) {
       std::vector<RandomCall> calls;
       for (auto left = 1 + random() % 4; left > 0; --left) {
         ncclComm_t comm = random() % 2 == 0 ? self.comm : reversed;
