@@ -155,6 +155,12 @@ CLAIMS = [
     ),
     torch_job("kill", "ElasticDataParallel outlives a kill inside backward().", 25),
     torch_job("replace", "FSDP2 ends with the same bits when a killed rank is replaced.", 30),
+    torch_job(
+        "nccl",
+        'torch\'s "nccl" back end is right on the NCCL layer, in DDP, messages and graphs.',
+        25,
+        unrehearsed=" and this library's back end. Only torch's unique id came from the layer",
+    ),
     suite(
         "transfer_tests",
         "Sends and receives match, alone, in batches and in graphs.",
@@ -181,7 +187,7 @@ CLAIMS = [
     suite(
         "operation_tests",
         "Every operation is right, fused or cut at its waits, and through pinned memory.",
-        35,
+        25,
         "device_test",
         suites="(?!Transfers|Graphs|Programs|Allocat)",
         kills=True,
@@ -189,7 +195,7 @@ CLAIMS = [
     suite(
         "fault_tests",
         "A failure ends waiting kernels, and the group forms again.",
-        35,
+        25,
         "device_faults_test",
         kills=True,
     ),
@@ -215,7 +221,7 @@ CLAIMS = [
         SLICED,
     ),
     suite(
-        "chaos_tests", "Results stay right under random kills.", 20, "device_chaos_test", kills=True
+        "chaos_tests", "Results stay right under random kills.", 15, "device_chaos_test", kills=True
     ),
     *sanitized("memcheck"),
     *sanitized("synccheck"),

@@ -13,7 +13,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from .trials import TRAINER_ON_STAND_IN
+from .trials import NCCL_LAYER, TRAINER_ON_STAND_IN
 
 ROOT = Path(__file__).resolve().parents[2]
 MOST_BYTES = 50 * 2**20
@@ -23,7 +23,7 @@ PROGRAMS = (
     "device_kernels_test device_test device_faults_test device_chaos_test"
 )
 NEEDED = [f"bin/{name}" for name in PROGRAMS.split()]
-NEEDED += ["lib/libcollectives.so.0", "lib/collectives/cuda.so"]
+NEEDED += ["lib/libcollectives.so.0", "lib/collectives/cuda.so", NCCL_LAYER]
 NEEDED += ["tests/libcollectives_stand_in.so", TRAINER_ON_STAND_IN]
 NCCL_PEER = "lib/collectives/bench-nccl.so"
 

@@ -209,6 +209,20 @@ def graph(device: torch.device) -> Figures:
     return {"calls": list(outputs)}
 
 
+def nccl(device: torch.device) -> Figures:
+    """The layer is preloaded. Its ids are text, and NCCL's are not."""
+    require(torch.cuda.nccl.unique_id().startswith(b"collectives "), "torch calls NCCL itself.")
+    rank, size = dist.get_rank(), dist.get_world_size()
+    total = size * (size + 1) // 2
+    halves = torch.full((70_001,), rank + 1.0, device=device)
+    dist.all_reduce(halves, dist._make_nccl_premul_sum(0.5))  # type: ignore[attr-defined]
+    require(bool((halves == total / 2).all()), "PREMUL_SUM is wrong.")
+    means = torch.full((70_001,), size * (rank + 1), device=device)
+    dist.all_reduce(means, dist.ReduceOp.AVG)
+    require(bool((means == total).all()), "AVG of integers is wrong.")
+    return ddp(device) | batch_isend_irecv(device) | graph(device)
+
+
 def die(*_: object) -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
@@ -295,10 +309,12 @@ def main(job: str, kind: str, folder: Path) -> None:
     else:
         # torch's TCP store would listen on every interface.
         store = FileStore(str(folder / "store"), size)
+        backend = "nccl" if (job, kind) == ("nccl", "cuda") else "collectives"
         dist.init_process_group(
-            "collectives", store=store, rank=rank, world_size=size, timeout=timedelta(minutes=2)
+            backend, store=store, rank=rank, world_size=size, timeout=timedelta(minutes=2)
         )
-        figures = {one.__name__: one for one in (ddp, fsdp2, graph, batch_isend_irecv)}[job](device)
+        jobs = (ddp, fsdp2, graph, batch_isend_irecv, nccl)
+        figures = {one.__name__: one for one in jobs}[job](device)
         dist.barrier()  # It raises the error of any call that is still queued.
         dist.destroy_process_group()
 

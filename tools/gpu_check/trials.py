@@ -21,6 +21,7 @@ BANDWIDTH_SIZES = "4M,16M,64M,256M"
 MOST_RANKS = 8
 MAIN_OPERATIONS = ("all_reduce", "all_to_all", "broadcast")
 TRAINER_ON_STAND_IN = "tests/examples/on_stand_in/train_on_stand_in"
+NCCL_LAYER = "lib/collectives/libcollectives_nccl.so"
 ONE_QUEUE = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}
 NO_TIMES = "The results were right, but a stand-in's times mean nothing."
 
@@ -150,6 +151,10 @@ def torch_job_passes(
     launcher = programs.job(*launchers[job]) if job in launchers else programs.job(2)
     script = [sys.executable, "-m", "gpu_check.torch_jobs", job]
     variables = {**bytecode_cache(programs.build), **(variables or {})}
+    if job == "nccl":
+        if not (programs.build / NCCL_LAYER).exists():
+            raise NotRunError(f"{programs.build / NCCL_LAYER} is not built.")
+        variables["LD_PRELOAD"] = str(programs.build / NCCL_LAYER)
     with tempfile.TemporaryDirectory() as folder:
         command = [*launcher, *script, "cpu" if trial.rehearsal else "cuda", folder]
         finished = programs.run(command, variables).require_success()

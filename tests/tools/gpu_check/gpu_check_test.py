@@ -230,6 +230,16 @@ class WithMockGpus(Check):
         self.mock("collectives", "open(sys.argv[-1] + '/finished-0', 'w')")
         self.expect(self.verdict("torch_kill", 1), "fail", "did not finish")
 
+    def test_torch_gets_the_nccl_layer_preloaded(self):
+        self.mock_gpus(1)
+        for package in ("torch.py", "collectives.py"):
+            (self.build / package).touch()
+        self.variables["PYTHONPATH"] = str(self.build)
+        self.expect(self.verdict("torch_nccl", 3), "not run", "libcollectives_nccl.so is not built")
+        (self.build / "lib").symlink_to(BUILD / "lib")
+        self.mock("collectives", "sys.exit(os.environ['LD_PRELOAD'])")
+        self.expect(self.verdict("torch_nccl", 1), "fail", f"\n{self.build}/lib/collectives/lib")
+
     def test_a_finding_of_the_sanitizer_fails(self):
         self.mock_gpus(1)
         self.mock("device_kernels_test", "be_tests(One='COMPLETED')")
