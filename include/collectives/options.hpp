@@ -83,6 +83,13 @@ struct Options {
 
   /// COLLECTIVES_ENCRYPT: `auto`, `always` or `never`. It belongs to the job, not to a sub-group.
   std::string encrypt{};
+
+  /// For a program with other communication that moves only while it is called, such as MPI's. A
+  /// caller that has waited some tens of microseconds for its peers calls it again and again, on
+  /// its own thread, and sleeps for at most 100 µs in between. While a communicator closes, it is
+  /// called every 50 ms. It must not throw, or call the library. It belongs to the job, not to a
+  /// sub-group.
+  std::function<void()> while_waiting{};
 };
 
 /// The caller's own exchange of bytes. Every rank passes `mine` of one length, and gets every

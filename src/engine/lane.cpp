@@ -11,6 +11,7 @@ Lane::Lane(control::LaneId id, const Setup& setup)
       network_(setup.network),
       progress_thread_(setup.progress_thread),
       interrupted_(setup.interrupted),
+      while_waiting_(setup.while_waiting),
       meter_(setup.sinks) {
   pace_for(*setup.view);
 }
@@ -195,6 +196,10 @@ void Lane::sleep(Backoff& backoff) {
   if (!halted_) supervisor_->set_awaited(id_, std::move(awaited), Clock::now());
   if (step([this] { return advance(); }) || progress_thread_.stand_in(&poll_set_)) {
     return backoff.reset();
+  }
+  if (while_waiting_) {
+    while_waiting_();
+    poll_set_.at_most(kLongestSleepWithOtherWork);
   }
   poll_set_.sleep(backoff.next_sleep());
   heed_interruption();

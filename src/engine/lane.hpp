@@ -48,6 +48,7 @@ class Lane : public Pollable, public std::enable_shared_from_this<Lane> {
     ProgressThread& progress_thread;
     Interrupted interrupted;
     telemetry::Sinks sinks;
+    std::function<void()> while_waiting{};
   };
 
   Lane(const Lane&) = delete;
@@ -151,6 +152,8 @@ class Lane : public Pollable, public std::enable_shared_from_this<Lane> {
       } else if (!backoff.pause()) {
         slept = true;
         sleep(backoff);
+      } else if (backoff.has_lasted() && while_waiting_) [[unlikely]] {
+        while_waiting_();
       }
     }
     if (slept) [[unlikely]] {
@@ -184,6 +187,7 @@ class Lane : public Pollable, public std::enable_shared_from_this<Lane> {
 
  private:
   static constexpr unsigned kAttemptsBetweenReadAheads = 256;
+  static constexpr std::chrono::microseconds kLongestSleepWithOtherWork{100};
 
   void enqueue(const std::shared_ptr<Task>& task);
   Progress attempt_once(Sleeper* sleeper, bool stands_in);
@@ -203,6 +207,7 @@ class Lane : public Pollable, public std::enable_shared_from_this<Lane> {
   const std::shared_ptr<Network> network_;  // Usable until close().
   ProgressThread& progress_thread_;         // Lives until close().
   const Interrupted interrupted_;
+  const std::function<void()> while_waiting_;
 
   // The driver's own.
   Core core_ = Core::shared;

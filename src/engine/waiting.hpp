@@ -63,11 +63,15 @@ class Backoff {
     return true;
   }
 
+  /// Whether it has yielded more often than a call does whose peers are on time.
+  [[nodiscard]] bool has_lasted() const { return attempts_ > spins_ + kUsualYields; }
+
   /// Starts short, as Channel::watch promises, and grows.
   Clock::duration next_sleep();
 
  private:
   static constexpr long kSpins = 1000;  // Some tens of microseconds.
+  static constexpr long kUsualYields = 8;
 
   bool yield();
 

@@ -34,6 +34,9 @@ class Job {
   [[nodiscard]] const bootstrap::Settings& settings() const { return settings_; }
   [[nodiscard]] const Log& log() const { return log_; }
   [[nodiscard]] const Interrupted& interrupted() const { return options_.interrupted; }
+  [[nodiscard]] const std::function<void()>& while_waiting() const {
+    return options_.while_waiting;
+  }
   [[nodiscard]] control::ControlThread& control() { return *control_; }
   [[nodiscard]] engine::ProgressThread& progress_thread() { return progress_thread_; }
   [[nodiscard]] offload::ProxyThread& proxy_thread() { return proxy_thread_; }

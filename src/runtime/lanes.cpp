@@ -14,9 +14,13 @@ Lanes::Lanes(std::shared_ptr<Job> job, const control::SharedView& view,
       timeout_(timeout),
       monitor_(job_->control().open_group(view, setup, std::move(ancestors))),
       device_messages_(std::make_shared<p2p::DeviceMessages>(attachment, job_->proxy_thread())) {
-  const engine::Lane::Setup lane{
-      view, monitor_, make_network(*job_, monitor_), job_->progress_thread(), job_->interrupted(),
-      sinks};
+  const engine::Lane::Setup lane{view,
+                                 monitor_,
+                                 make_network(*job_, monitor_),
+                                 job_->progress_thread(),
+                                 job_->interrupted(),
+                                 sinks,
+                                 job_->while_waiting()};
   device_executor_ = std::make_shared<offload::DeviceExecutor>(
       std::move(attachment), offload::Surroundings{monitor_, lane.network, job_->proxy_thread()});
   collectives_ = std::make_shared<engine::CollectiveLane>(lane, device_executor_);
@@ -91,6 +95,7 @@ control::Closing Lanes::take_leave() {
 control::SharedView Lanes::close(control::Closing closing) {
   is_closing_ = true;
   full_view_ = job_->control().close_group(id(), std::move(closing), [this] {
+    if (job_->while_waiting()) job_->while_waiting()();
     const Interrupted& interrupted = job_->interrupted();
     if (interrupted && interrupted()) monitor_->report(control::Unwinding{"left the communicator"});
   });

@@ -1,4 +1,4 @@
-// Options::interrupted.
+// Options::interrupted and Options::while_waiting.
 #include <collectives/collectives.h>
 
 #include <thread>
@@ -153,6 +153,31 @@ TEST(Interruption, EndsANewcomersWaitForTheMembers) {
     std::array state{0};
     expect_error(error_of([&] { comm.admit(state); }), ErrorCode::bootstrap, {}, {"interrupted"});
     events.add();
+  });
+}
+
+TEST(WhileWaiting, IsCalledInACallAndInTheWaitToClose) {
+  const JobSpec job;
+  const Counter in_call;
+  const Counter in_close;
+  std::array value{0};
+  Processes processes;
+  processes.start([&] {
+    const Counter* counter = &in_call;
+    Options options = job.options(0);
+    options.while_waiting = [&] { counter->add(); };
+    Communicator comm = job.join(0, options);
+    comm.barrier();
+    comm.broadcast(value);
+    counter = &in_close;
+    comm = {};
+  });
+  processes.start([&] {
+    Communicator comm = job.join(1);
+    in_call.wait_for(5000);  // That would take minutes if its sleeps grew as others do.
+    comm.barrier();
+    in_close.wait_for(2);
+    EXPECT_EQ(comm.broadcast(value).contributors, 2);
   });
 }
 
