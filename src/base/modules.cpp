@@ -11,10 +11,8 @@
 #include "base/resource_limits.hpp"
 
 namespace collectives {
-namespace {
 
-/// Empty if there is none.
-std::filesystem::path file_of_module(std::string_view name) {
+std::string file_of_module(std::string_view name) {
   // This code may be the library's, or built into one of the project's programs.
   Dl_info here{};
   dladdr(reinterpret_cast<void*>(&find_in_module), &here);
@@ -29,12 +27,10 @@ std::filesystem::path file_of_module(std::string_view name) {
   return {};
 }
 
-}  // namespace
-
 bool has_module(std::string_view name) { return !file_of_module(name).empty(); }
 
 void* find_in_module(std::string_view name, const char* entry, std::string_view needs) {
-  const std::filesystem::path file = file_of_module(name);
+  const std::string file = file_of_module(name);
   if (file.empty()) {
     fail(ErrorCode::unsupported, "this build has no collectives/{}.so, since it did not find {}.",
          name, needs);

@@ -2,9 +2,13 @@
 // where those are missing.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace collectives {
+
+/// The path of collectives/NAME.so beside the library. Empty if there is none.
+std::string file_of_module(std::string_view name);
 
 /// Whether collectives/NAME.so is there, without loading it.
 bool has_module(std::string_view name);

@@ -13,6 +13,7 @@ add_executable(collectives_cli
   doctor/link_check.cpp doctor/link_probe.cpp doctor/link_survey.cpp doctor/rdma_check.cpp
   doctor/settings_check.cpp
   drain/drain.cpp explain/device_costs.cpp explain/explanation.cpp explain/text.cpp
+  exec/exec.cpp
   run/census.cpp run/descendants.cpp run/elastic_monitor.cpp run/fault_dispatcher.cpp
   run/fault_log.cpp run/job_environment.cpp run/job_outcome.cpp run/job_runner.cpp run/journal.cpp
   run/output_relay.cpp run/process.cpp run/process_table.cpp run/python_script.cpp

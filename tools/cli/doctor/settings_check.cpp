@@ -38,6 +38,7 @@ void list_unknown_variables(SettingsCheck& check) {
     const std::string_view text(*entry);
     const std::string_view name = text.substr(0, text.find('='));
     if (name.starts_with("COLLECTIVES_") && name != control::launcher::kSocketVariable &&
+        name != "COLLECTIVES_MPI_TAKE" &&  // The MPI layer reads it, and the library does not.
         std::ranges::count(bootstrap::variables(), name, &bootstrap::Variable::name) == 0) {
       check.variables.push_back(fmt::format("{} is set, but is no setting of this version", name));
     }

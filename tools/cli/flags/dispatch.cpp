@@ -4,6 +4,7 @@
 #include "../forward.hpp"
 #include "doctor_command.hpp"
 #include "drain_command.hpp"
+#include "exec_command.hpp"
 #include "explain_command.hpp"
 #include "plan_command.hpp"
 #include "run_command.hpp"
@@ -21,6 +22,7 @@ int dispatch(int argc, char** argv) {
   app.set_version_flag("--version", fmt::format("collectives {}", version()));
   app.require_subcommand(0, 1);
   RunCommand run_command(app);
+  ExecCommand exec_command(app);
   ExplainCommand explain_command(app);
   SimulateCommand simulate_command(app);
   PlanCommand plan_command(app);
@@ -33,7 +35,8 @@ int dispatch(int argc, char** argv) {
   for (const Forwarded& command : kForwarded) app.add_subcommand(command.name, command.summary);
 
   // CLI11 never sees what follows `--`, so the program gets its arguments exactly as they are.
-  const bool runs = argc > 1 && std::string_view(argv[1]) == "run";
+  const std::string_view first = argc > 1 ? argv[1] : "";
+  const bool runs = first == "run" || first == "exec";
   char** const dashes = runs ? std::find(argv, argv + argc, std::string_view("--")) : argv + argc;
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
@@ -44,6 +47,7 @@ int dispatch(int argc, char** argv) {
   }
 
   if (run_command.chosen()) return run_command.execute({dashes, argv + argc});
+  if (exec_command.chosen()) exec_command.execute({dashes, argv + argc});
   if (explain_command.chosen()) return explain_command.execute();
   if (simulate_command.chosen()) return simulate_command.execute();
   if (plan_command.chosen()) return plan_command.execute();
@@ -54,7 +58,7 @@ int dispatch(int argc, char** argv) {
   if (drain_command.chosen()) return drain_command.execute();
   if (doctor_command.chosen()) return doctor_command.execute();
   throw UsageError(
-      "name a command: run, explain, simulate, plan, traffic, stragglers, timeline, status, "
+      "name a command: run, exec, explain, simulate, plan, traffic, stragglers, timeline, status, "
       "drain, doctor, tune, sweep, plot or compare. See --help.");
 }
 

@@ -9,6 +9,7 @@
 #include "../run/run.hpp"
 #include "checks.hpp"
 #include "notation/notation.hpp"
+#include "program_words.hpp"
 
 namespace collectives::cli {
 
@@ -61,17 +62,7 @@ class RunCommand {
   [[nodiscard]] bool chosen() const { return flags_->parsed(); }
 
   int execute(const std::vector<std::string>& after_dashes) {
-    options_.command = flags_->remaining();
-    if (!options_.command.empty()) {
-      if (options_.command.front().starts_with('-')) {
-        throw UsageError(fmt::format("run has no option {}.", options_.command.front()));
-      }
-      // The program was named without `--`, so these dashes are an argument of its own.
-      if (!after_dashes.empty()) options_.command.push_back(after_dashes.front());
-    }
-    if (!after_dashes.empty()) {
-      options_.command.insert(options_.command.end(), after_dashes.begin() + 1, after_dashes.end());
-    }
+    options_.command = program_words(*flags_, after_dashes);
     if (options_.command.empty()) {
       throw UsageError("run needs a program: collectives run -n 4 -- ./program args");
     }
