@@ -40,6 +40,7 @@ foreach(layer simulation runtime communicator)
 endforeach()
 add_subdirectory(training)
 add_subdirectory(compat/nccl)
+add_subdirectory(compat/mpi)
 
 if(NOT PROJECT_IS_TOP_LEVEL)
   include(cmake/Subproject.cmake)

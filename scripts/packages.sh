@@ -8,7 +8,7 @@ demo_packages=("${build_packages[@]}" zlib1g-dev dataset-fashion-mnist openmpi-b
   python3)
 # shellcheck disable=SC2034
 test_packages=("${demo_packages[@]}" libgtest-dev libgmock-dev libbenchmark-dev spin libucx-dev
-  iproute2 mpich nftables python3-venv python3-dev ccache mold)
+  iproute2 mpich libmpich-dev gfortran nftables python3-venv python3-dev ccache mold)
 clang_packages=(clang-22 libclang-rt-22-dev)
 # shellcheck disable=SC2034
 lint_packages=("${clang_packages[@]}" clang-format-19 clang-tidy-22 shellcheck git)
@@ -75,6 +75,17 @@ need_prometheus() { need_unpacked build/prometheus prometheus prometheus-node-ex
 need_slurm() {
   need_packages libdbus-1-3 libhwloc15 libjson-c5 liblz4-1 libnuma1 libpam0g libreadline8
   need_unpacked build/slurm slurmctld slurmd slurm-client slurm-wlm-basic-plugins
+}
+
+# The outside tests of the MPI layer. mpi4py has its own only among its sources.
+need_mpi_suites() {
+  local folder=build/mpi-suites mpi4py=mpi4py==4.1.2
+  need_packages hpcc scalapack-mpi-test
+  need_python_packages "$folder" "$mpi4py" numpy
+  [[ ! -e $folder/${mpi4py/==/-} ]] || return 0
+  "$folder/bin/pip" download --quiet --disable-pip-version-check --no-deps --no-binary mpi4py \
+    --dest "$folder" "$mpi4py"
+  tar --extract --file "$folder/${mpi4py/==/-}.tar.gz" --directory "$folder"
 }
 
 # conda-forge's, beside the system's.

@@ -62,6 +62,11 @@ class BareSystem(InFolder):
         over_mpi = self.inside(MPIRUN, *program, COLLECTIVES_TRANSPORT="mpi")
         # mpirun does not keep lines whole.
         self.assertEqual(re.findall(r"the sum is (\d+)", over_mpi), ["3"] * 3)
+        # That transport makes it an MPI program, in which the layer starts.
+        variables = {"COLLECTIVES_TRANSPORT": "mpi", "COLLECTIVES_LOG": "info"}
+        script = f'{MPIRUN} collectives exec --mpi -- "$@" 2>&1'
+        log = self.inside("sh -c", script, "sh", *program, **variables)
+        self.assertIn("MPI's collectives, summed over 3 ranks", log)
 
     def test_the_deb_brings_all_that_it_needs_and_leaves_nothing_when_removed(self):
         (deb,) = PACKAGES.glob("*.deb")

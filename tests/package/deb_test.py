@@ -40,6 +40,13 @@ class Deb(InFolder):
         launch = "usr/bin/collectives run -n 3 -- ./sum"
         self.expect_sums(self.command(launch, LD_LIBRARY_PATH=self.library.parent))
 
+    def test_its_mpi_layer_takes_a_call(self):
+        mpirun = "mpirun --allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,vader"
+        launch = f"{mpirun} --mca oob_tcp_if_include lo -n 2 usr/bin/collectives exec --mpi --"
+        script = f'{launch} "$0" one_sum 2>&1'
+        log = self.command("sh -c", script, BUILD / "bin/mpi_scenarios", COLLECTIVES_LOG="info")
+        self.assertIn("MPI_Allreduce: 2 taken", log)
+
     def test_it_depends_on_what_the_library_and_the_commands_link_and_on_nothing_else(self):
         programs = self.folder.glob("usr/bin/*")
         self.assertEqual(self.field("Depends"), self.owners_of_needs(self.library, *programs))
