@@ -22,7 +22,8 @@ function(add_mpi_abi)
   endif()
   collectives_module(collectives_mpi_layer_${abi} mpi-layer-${abi}
     SOURCES comm.cpp comm_table.cpp data.cpp entries.cpp environment.cpp equal_blocks.cpp job.cpp
-            layer.cpp packed.cpp policy.cpp reductions.cpp tally.cpp unequal_blocks.cpp
+            layer.cpp packed.cpp policy.cpp predefined.cpp reductions.cpp tally.cpp
+            unequal_blocks.cpp
     USES collectives ${CMAKE_DL_LIBS})
   target_include_directories(collectives_mpi_layer_${abi} SYSTEM PRIVATE ${ARGN})
   target_compile_definitions(collectives_mpi_layer_${abi} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)

@@ -1,5 +1,6 @@
 #include "comm.hpp"
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 

@@ -30,7 +30,7 @@ class Comm {
   Verdict admit(const Shape& shape);
 
   /// Gives it a group of ours, or says why not. It is a collective call of MPI's.
-  Verdict attach();
+  [[gnu::noinline]] Verdict attach();
 
   /// Once a call has been admitted.
   [[nodiscard]] Communicator& group() { return *group_; }

@@ -20,7 +20,7 @@ class CommTable {
 
  private:
   Comm& find_other(MPI_Comm handle);
-  Comm& attribute_of(MPI_Comm handle);
+  [[gnu::noinline]] Comm& attribute_of(MPI_Comm handle);
 
   Job& job_;
   Comm world_;

@@ -10,68 +10,6 @@
 namespace collectives::mpi_layer {
 namespace {
 
-using enum Data::Kind;
-
-struct Predefined {
-  MPI_Datatype type;
-  Data::Kind kind;
-  int size = 0;  ///< 0 for Fortran's default kinds, whose sizes depend on how MPI was built.
-};
-
-/// The commonest come first.
-const std::array kPredefined{
-    Predefined{MPI_DOUBLE, real, 8},
-    Predefined{MPI_FLOAT, real, 4},
-    Predefined{MPI_INT, signed_integer, 4},
-    Predefined{MPI_BYTE, byte, 1},
-    Predefined{MPI_DOUBLE_PRECISION, real},
-    Predefined{MPI_INTEGER, signed_integer},
-    Predefined{MPI_LONG, signed_integer, sizeof(long)},
-    Predefined{MPI_CHAR, other, 1},
-    Predefined{MPI_REAL, real},
-    Predefined{MPI_DOUBLE_COMPLEX, complex},
-    Predefined{MPI_COMPLEX, complex},
-    Predefined{MPI_C_DOUBLE_COMPLEX, complex, 16},
-    Predefined{MPI_C_FLOAT_COMPLEX, complex, 8},
-    Predefined{MPI_CXX_DOUBLE_COMPLEX, complex, 16},
-    Predefined{MPI_CXX_FLOAT_COMPLEX, complex, 8},
-    Predefined{MPI_LONG_LONG, signed_integer, 8},
-    Predefined{MPI_SHORT, signed_integer, 2},
-    Predefined{MPI_SIGNED_CHAR, signed_integer, 1},
-    Predefined{MPI_UNSIGNED_LONG_LONG, unsigned_integer, 8},
-    Predefined{MPI_UNSIGNED_LONG, unsigned_integer, sizeof(long)},
-    Predefined{MPI_UNSIGNED, unsigned_integer, 4},
-    Predefined{MPI_UNSIGNED_SHORT, unsigned_integer, 2},
-    Predefined{MPI_UNSIGNED_CHAR, unsigned_integer, 1},
-    Predefined{MPI_INT64_T, signed_integer, 8},
-    Predefined{MPI_INT32_T, signed_integer, 4},
-    Predefined{MPI_INT16_T, signed_integer, 2},
-    Predefined{MPI_INT8_T, signed_integer, 1},
-    Predefined{MPI_UINT64_T, unsigned_integer, 8},
-    Predefined{MPI_UINT32_T, unsigned_integer, 4},
-    Predefined{MPI_UINT16_T, unsigned_integer, 2},
-    Predefined{MPI_UINT8_T, unsigned_integer, 1},
-#ifdef MPI_REAL8  // An Open MPI without Fortran lacks these.
-    Predefined{MPI_REAL8, real, 8},
-    Predefined{MPI_REAL4, real, 4},
-    Predefined{MPI_INTEGER8, signed_integer, 8},
-    Predefined{MPI_INTEGER4, signed_integer, 4},
-    Predefined{MPI_COMPLEX16, complex, 16},
-    Predefined{MPI_COMPLEX8, complex, 8},
-#endif
-};
-
-std::optional<ReduceOp> op_of(MPI_Op op) {
-  if (op == MPI_SUM) return ReduceOp::sum;
-  if (op == MPI_MAX) return ReduceOp::max;
-  if (op == MPI_MIN) return ReduceOp::min;
-  if (op == MPI_PROD) return ReduceOp::prod;
-  if (op == MPI_BAND) return ReduceOp::bit_and;
-  if (op == MPI_BOR) return ReduceOp::bit_or;
-  if (op == MPI_BXOR) return ReduceOp::bit_xor;
-  return {};
-}
-
 /// How the type was made. MPI_UNDEFINED if that was with large counts, about which the older
 /// functions refuse to tell.
 int combiner_of(MPI_Datatype type) {
@@ -118,18 +56,11 @@ Data::Data(const void* base, Count count, MPI_Datatype type)
     count_ = -1;
     return;
   }
-  for (const Predefined& known : kPredefined) {
-    if (known.type != type) continue;
-    int size = known.size;
-    if (size == 0) check("MPI_Type_size", PMPI_Type_size(type, &size));
-    size_ = extent_ = size;
-    kind_ = known.kind;
-    return;
-  }
-  inspect_derived_type();
+  size_ = extent_ = describe(type).size;
+  if (size_ == 0) inspect_other_type();
 }
 
-void Data::inspect_derived_type() {
+void Data::inspect_other_type() {
   MPI_Count size = 0;
   MPI_Count lower_bound = 0;
   MPI_Count extent = 0;
@@ -138,24 +69,6 @@ void Data::inspect_derived_type() {
   size_ = size;
   extent_ = extent;
   is_contiguous_ = size == extent && keeps_order(type_);
-}
-
-std::optional<Reduction> Data::reduction(MPI_Op op) const {
-  using enum DataType;
-  const std::optional<ReduceOp> ours = op_of(op);
-  if (!ours || kind_ == other) return {};
-  const bool is_bitwise = op == MPI_BAND || op == MPI_BOR || op == MPI_BXOR;
-  if (kind_ == real || kind_ == complex) {
-    const Count size = kind_ == complex ? size_ / 2 : size_;
-    if (is_bitwise || (kind_ == complex && op != MPI_SUM) || (size != 4 && size != 8)) return {};
-    return Reduction{size == 8 ? f64 : f32, *ours};
-  }
-  if (kind_ == byte && !is_bitwise) return {};
-  const bool is_signed = kind_ == signed_integer;
-  if (size_ == 8) return Reduction{is_signed ? i64 : u64, *ours};
-  if (size_ == 4) return Reduction{is_signed ? i32 : u32, *ours};
-  if (size_ == 2) return Reduction{is_signed ? i16 : u16, *ours};
-  return Reduction{is_signed ? i8 : u8, *ours};
 }
 
 }  // namespace collectives::mpi_layer

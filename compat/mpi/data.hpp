@@ -1,22 +1,14 @@
 // A buffer as MPI describes it.
 #pragma once
 
-#include <collectives/types.hpp>
+#include <cstddef>
 
-#include <mpi.h>
-
-#include <optional>
+#include "predefined.hpp"
 
 namespace collectives::mpi_layer {
 
 /// MPI_Count and MPI_Aint alike.
 using Count = std::int64_t;
-
-/// What the library reduces for an MPI type and operation. A complex number is two elements.
-struct Reduction {
-  DataType type;
-  ReduceOp op;
-};
 
 /// `count` elements of a datatype.
 class Data {
@@ -44,28 +36,14 @@ class Data {
     return part;
   }
 
-  /// The same elements in another buffer.
-  [[nodiscard]] Data at(const void* base) const {
-    Data moved = *this;
-    moved.base_ = reinterpret_cast<std::uintptr_t>(base);
-    if (base == MPI_IN_PLACE) moved.count_ = -1;
-    return moved;
-  }
-
-  /// Empty if the library lacks it, or MPI does not define it.
-  [[nodiscard]] std::optional<Reduction> reduction(MPI_Op op) const;
-
-  enum class Kind : std::uint8_t { signed_integer, unsigned_integer, real, complex, byte, other };
-
  private:
-  void inspect_derived_type();
+  [[gnu::noinline]] void inspect_other_type();
 
   std::uintptr_t base_ = 0;  // No pointer, since a type may hold addresses that are added to null.
   Count count_ = 0;
   MPI_Datatype type_ = MPI_BYTE;
   Count size_ = 0;
   Count extent_ = 0;
-  Kind kind_ = Kind::other;
   bool is_contiguous_ = true;
 };
 

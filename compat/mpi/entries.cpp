@@ -29,7 +29,8 @@ consteval std::size_t index_of(std::string_view function) {
 }
 
 /// An error code has no room for the cause, so this prints it.
-[[gnu::cold]] int raise_error(std::size_t function, MPI_Comm comm, const std::exception& error) {
+[[gnu::cold, gnu::noinline]] int raise_error(std::size_t function, MPI_Comm comm,
+                                             const std::exception& error) {
   const std::string name(kFunctions[function]);
   std::fprintf(stderr, "collectives: MPI_%s failed: %s\n", name.c_str(), error.what());
   PMPI_Comm_call_errhandler(comm != MPI_COMM_NULL ? comm : MPI_COMM_WORLD, MPI_ERR_OTHER);
@@ -42,7 +43,8 @@ struct Entry;
 template <std::size_t function, typename... Arguments, Verdict (*ours)(Comm&, Arguments...),
           auto theirs>
 struct Entry<function, ours, theirs> {
-  static int plain(Plain<Arguments>... arguments, MPI_Comm comm) {
+  // A small call takes some hundred nanoseconds, so all but its rare paths are inlined here.
+  [[gnu::flatten]] static int plain(Plain<Arguments>... arguments, MPI_Comm comm) {
     try {
       if (take(arguments..., comm)) return MPI_SUCCESS;
     } catch (const std::exception& error) {
@@ -93,7 +95,7 @@ struct Entry<function, ours, theirs> {
   }
 
  private:
-  [[gnu::always_inline]] static bool take(Arguments... arguments, MPI_Comm handle) {
+  static bool take(Arguments... arguments, MPI_Comm handle) {
     Layer* const layer = Layer::current;
     if (layer == nullptr || handle == MPI_COMM_NULL) return false;
     Comm& comm = layer->comms[handle];

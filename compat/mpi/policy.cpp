@@ -5,9 +5,15 @@
 namespace collectives::mpi_layer {
 namespace {
 
-bool is_faster(const Shape& shape, int /*ranks*/) {
-  if (shape.is_padded) return shape.bytes <= 4 << 10;
-  return true;
+/// From benchmarks/experiments/mpi_layer. A large block that only one rank gets costs MPI one copy
+/// by the kernel, and us two. Padding pays only while a call's time is mostly latency.
+bool is_faster(const Shape& shape, int ranks) {
+  constexpr std::size_t kLargeBlock = 512 << 10;
+  constexpr std::size_t kMostPadded = 4 << 10;
+  if (shape.is_padded) return shape.bytes <= kMostPadded;
+  const bool has_blocks_for_one =
+      shape.collective == Collective::all_to_all || shape.collective == Collective::scatter;
+  return !has_blocks_for_one || shape.bytes < kLargeBlock * ranks;
 }
 
 }  // namespace

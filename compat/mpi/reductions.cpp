@@ -1,63 +1,78 @@
 // A reduction has the same count, type and operation on every rank.
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <vector>
+
 #include "calls.hpp"
-#include "packed.hpp"
 
 namespace collectives::mpi_layer {
 namespace {
 
-/// `terms` and `result` are the program's buffers, of which a rank may have no `result`.
-Verdict admit_reduction(Comm& comm, const Shape& shape, const Data& terms, const Data& result,
-                        const std::optional<Reduction>& reduction) {
-  if (!terms.is_valid() || !result.is_valid()) return Verdict::invalid;
-  return reduction ? comm.admit(shape) : Verdict::other_reduction;
+Buffer elements_at(const void* base, std::size_t count, DataType type) {
+  return {const_cast<void*>(base), count, type, MemoryKind::host};
 }
 
-/// `counts(rank)` elements of the reduction go to each rank.
-Verdict scatter_reduction(Comm& comm, const void* in, void* out, const auto& counts,
-                          MPI_Datatype type, MPI_Op op) {
-  Count total = 0;
-  Count before = 0;
-  for (int rank = 0; rank < comm.size(); ++rank) {
-    if (counts(rank) < 0) return Verdict::invalid;
-    if (rank == comm.rank()) before = total;
-    total += counts(rank);
-  }
-  const bool in_place = in == MPI_IN_PLACE;
-  const Data terms(in_place ? out : in, total, type);
-  const Data own(out, counts(comm.rank()), type);
-  const std::optional<Reduction> reduction = terms.reduction(op);
-  if (!reduction) return terms.is_valid() ? Verdict::other_reduction : Verdict::invalid;
+[[gnu::cold, gnu::noinline]] void reduce_copies(const void* in, std::size_t in_count, void* out,
+                                                std::size_t out_count, DataType type, auto call) {
+  const auto* first = static_cast<const std::byte*>(in);
+  const std::vector<std::byte> terms(first, first + in_count * size_of(type));
+  std::vector<std::byte> result(out_count * size_of(type));
+  call(elements_at(terms.data(), in_count, type), elements_at(result.data(), out_count, type));
+  std::ranges::copy(result, static_cast<std::byte*>(out));
+}
 
-  const auto elements = [&](Count count) {
-    return terms.part(0, count).bytes() / size_of(reduction->type);
-  };
+/// Has `call` reduce from one buffer to another. MPI takes them at any address, and the library
+/// only aligned.
+void reduce_aligned(const void* in, std::size_t in_count, void* out, std::size_t out_count,
+                    DataType type, auto call) {
+  const auto addresses =
+      reinterpret_cast<std::uintptr_t>(in) | reinterpret_cast<std::uintptr_t>(out);
+  if ((addresses & (size_of(type) - 1)) != 0) {
+    return reduce_copies(in, in_count, out, out_count, type, call);
+  }
+  call(elements_at(in, in_count, type), elements_at(out, out_count, type));
+}
+
+/// `counts(rank)` of MPI's elements go to each rank.
+Verdict scatter_reduction(Comm& comm, const void* in, void* out, const auto& counts,
+                          MPI_Datatype mpi_type, MPI_Op mpi_op) {
+  const std::optional<Reduction> reduction = reduction_of(mpi_type, mpi_op);
+  if (!reduction) return Verdict::other_reduction;
+  const DataType type = reduction->type;
+  const auto elements_of = [&](int rank) -> std::size_t { return counts(rank) * reduction->parts; };
+  std::size_t total = 0;
+  std::size_t before = 0;
+  for (int rank = 0; rank < comm.size(); ++rank) {
+    if (counts(rank) < 0 || out == MPI_IN_PLACE) return Verdict::invalid;
+    if (rank == comm.rank()) before = total;
+    total += elements_of(rank);
+  }
   bool is_cut_as_ours = true;
   for (int rank = 0; rank < comm.size() && is_cut_as_ours; ++rank) {
-    is_cut_as_ours = elements(counts(rank)) == block_of(elements(total), comm.size(), rank).count;
+    is_cut_as_ours = elements_of(rank) == block_of(total, comm.size(), rank).count;
   }
-  const Shape shape{Collective::reduce_scatter, terms.bytes(), !is_cut_as_ours};
-  const Verdict verdict = admit_reduction(comm, shape, terms, own, reduction);
+  const Verdict verdict =
+      comm.admit({Collective::reduce_scatter, total * size_of(type), !is_cut_as_ours});
   if (verdict != Verdict::taken) return verdict;
 
-  const Packed source(terms, reduction->type);
-  const Buffer all = source.packed();
-  const std::size_t offset = terms.part(0, before).bytes();
+  const bool in_place = in == MPI_IN_PLACE;
+  const void* const terms = in_place ? out : in;
+  const std::size_t own = elements_of(comm.rank());
+  const std::size_t offset = before * size_of(type);
+  const ReduceOptions options{.op = reduction->op};
   if (!is_cut_as_ours) {
-    const auto whole = std::make_unique_for_overwrite<std::byte[]>(all.bytes());
-    comm.group().all_reduce(all, {whole.get(), all.count(), all.type(), MemoryKind::host},
-                            {.op = reduction->op});
-    unpack(whole.get() + offset, own);
-  } else if (in_place) {
-    // The library leaves a rank's block where it is, and MPI at the start of the buffer.
-    std::byte* const block = static_cast<std::byte*>(all.data()) + offset;
-    comm.group().reduce_scatter(all, {block, elements(own.count()), all.type(), MemoryKind::host},
-                                {.op = reduction->op});
-    unpack(block, own);
-  } else {
-    const Packed target(own, reduction->type);
-    comm.group().reduce_scatter(all, target.buffer(), {.op = reduction->op});
-    target.unpack();
+    const auto whole = std::make_unique_for_overwrite<std::byte[]>(total * size_of(type));
+    reduce_aligned(terms, total, whole.get(), total, type,
+                   [&](Buffer from, Buffer to) { comm.group().all_reduce(from, to, options); });
+    std::copy_n(whole.get() + offset, own * size_of(type), static_cast<std::byte*>(out));
+    return verdict;
   }
+  // In place, the library leaves a rank's block where it is, and MPI at the start of the buffer.
+  std::byte* const block = static_cast<std::byte*>(out) + (in_place ? offset : 0);
+  reduce_aligned(terms, total, block, own, type,
+                 [&](Buffer from, Buffer to) { comm.group().reduce_scatter(from, to, options); });
+  if (block != out) std::memmove(out, block, own * size_of(type));
   return verdict;
 }
 
@@ -65,35 +80,37 @@ Verdict scatter_reduction(Comm& comm, const void* in, void* out, const auto& cou
 
 Verdict all_reduce(Comm& comm, const void* in, void* out, Count count, MPI_Datatype type,
                    MPI_Op op) {
-  const Data result(out, count, type);
-  const Data terms = in == MPI_IN_PLACE ? result : result.at(in);
-  const std::optional<Reduction> reduction = terms.reduction(op);
-  const Shape shape{Collective::all_reduce, terms.bytes()};
-  const Verdict verdict = admit_reduction(comm, shape, terms, result, reduction);
+  const std::optional<Reduction> ours = reduction_of(type, op);
+  if (!ours) return Verdict::other_reduction;
+  if (count < 0 || out == MPI_IN_PLACE) return Verdict::invalid;
+  const std::size_t elements = count * ours->parts;
+  const Verdict verdict = comm.admit({Collective::all_reduce, elements * size_of(ours->type)});
   if (verdict != Verdict::taken) return verdict;
 
-  const Packed source(terms, reduction->type);
-  const Packed target(result, reduction->type);
-  comm.group().all_reduce(source.packed(), target.buffer(), {.op = reduction->op});
-  target.unpack();
+  reduce_aligned(in == MPI_IN_PLACE ? out : in, elements, out, elements, ours->type,
+                 [&comm, how = ours->op](const Buffer& from, const Buffer& to) {
+                   comm.group().all_reduce(from, to, {.op = how});
+                 });
   return verdict;
 }
 
 Verdict reduce(Comm& comm, const void* in, void* out, Count count, MPI_Datatype type, MPI_Op op,
                int root) {
-  if (!comm.has_rank(root)) return Verdict::invalid;
+  const std::optional<Reduction> ours = reduction_of(type, op);
+  if (!ours) return Verdict::other_reduction;
   const bool is_root = comm.rank() == root;
-  const Data terms(is_root && in == MPI_IN_PLACE ? out : in, count, type);
-  const Data result = is_root ? terms.at(out) : Data();
-  const std::optional<Reduction> reduction = terms.reduction(op);
-  const Shape shape{Collective::reduce, terms.bytes()};
-  const Verdict verdict = admit_reduction(comm, shape, terms, result, reduction);
+  if (count < 0 || !comm.has_rank(root) || (is_root ? out : in) == MPI_IN_PLACE) {
+    return Verdict::invalid;
+  }
+  const std::size_t elements = count * ours->parts;
+  const Verdict verdict = comm.admit({Collective::reduce, elements * size_of(ours->type)});
   if (verdict != Verdict::taken) return verdict;
 
-  const Packed source(terms, reduction->type);
-  const Packed target(result, reduction->type);
-  comm.group().reduce(source.packed(), target.buffer(), {.op = reduction->op, .root = root});
-  target.unpack();
+  reduce_aligned(in == MPI_IN_PLACE ? out : in, elements, is_root ? out : nullptr,
+                 is_root ? elements : 0, ours->type,
+                 [&comm, how = ours->op, root](const Buffer& from, const Buffer& to) {
+                   comm.group().reduce(from, to, {.op = how, .root = root});
+                 });
   return verdict;
 }
 

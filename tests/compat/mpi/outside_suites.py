@@ -96,14 +96,18 @@ class Suite(unittest.TestCase):
         }
 
         def summary_of(result: Result) -> object:
-            counts = dict(map(reversed, re.findall(r"(\d+) tests completed and (\w+)", result.output)))
+            counts = dict(
+                map(reversed, re.findall(r"(\d+) tests completed and (\w+)", result.output))
+            )
             self.assertEqual(counts["failed"], "0", result)
             self.assertGreater(int(counts["passed"]), 0, result)
             return f"{counts['passed']} passed"
 
         for solver in SOLVERS:
             name = f"{solver.upper()}.dat"
-            (self.folder / name).write_text(with_first_words((SCALAPACK / name).read_text(), values))
+            (self.folder / name).write_text(
+                with_first_words((SCALAPACK / name).read_text(), values)
+            )
             for precision in "dz":
                 with self.subTest(precision + solver):
                     # Each test has communicators of its own, which end before they are busy.

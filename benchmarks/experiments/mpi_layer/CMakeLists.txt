@@ -1,0 +1,6 @@
+find_package(MPI COMPONENTS C)
+if(MPI_C_FOUND AND NOT COLLECTIVES_SANITIZE)
+  add_executable(mpi-layer-calls calls.cpp)
+  target_link_libraries(mpi-layer-calls PRIVATE collectives MPI::MPI_C)
+  target_compile_definitions(mpi-layer-calls PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+endif()
