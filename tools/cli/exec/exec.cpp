@@ -15,13 +15,12 @@ namespace collectives::cli {
 namespace {
 
 /// Puts the layer before what is preloaded already, which would hide it. Returns its path.
-std::string preload_layer(std::string_view name, std::string_view needs) {
+std::string preload_layer(std::string_view name, std::string_view advice = {}) {
   const std::string found = file_of_module(fmt::format("libcollectives_{}", name));
   if (found.empty()) {
     throw std::runtime_error(fmt::format(
-        "exec --{0} needs lib/collectives/libcollectives_{0}.so, which this installation lacks. It "
-        "is built where {1}.",
-        name, needs));
+        "exec --{0} needs lib/collectives/libcollectives_{0}.so, which this installation lacks.{1}",
+        name, advice));
   }
   std::string file = std::filesystem::canonical(found);
   if (file.find_first_of(" :") != std::string::npos) {
@@ -39,10 +38,10 @@ std::string preload_layer(std::string_view name, std::string_view needs) {
 }  // namespace
 
 void exec(ExecRequest request) {
-  if (request.mpi) preload_layer("mpi", "the headers of Open MPI or MPICH are found");
+  if (request.mpi) preload_layer("mpi", " Build it with the headers of Open MPI or MPICH.");
   if (request.nccl) {
     // vLLM opens NCCL by its path, past whatever is preloaded.
-    setenv("VLLM_NCCL_SO_PATH", preload_layer("nccl", "NCCL's header is found").c_str(), 1);
+    setenv("VLLM_NCCL_SO_PATH", preload_layer("nccl").c_str(), 1);
   }
   const std::string& program = request.command.front();
   execvp(program.c_str(), argv_of(request.command).data());
