@@ -38,7 +38,8 @@ Comm& CommTable::find_other(MPI_Comm handle) {
 Comm& CommTable::attribute_of(MPI_Comm handle) {
   void* known = nullptr;
   int is_found = 0;
-  check("MPI_Comm_get_attr", PMPI_Comm_get_attr(handle, keyval_, &known, &is_found));
+  check("MPI_Comm_get_attr",
+        PMPI_Comm_get_attr(handle, keyval_, static_cast<void*>(&known), &is_found));
   if (is_found != 0) return *static_cast<Comm*>(known);
   auto comm = std::make_unique<Comm>(job_, handle);
   check("MPI_Comm_set_attr", PMPI_Comm_set_attr(handle, keyval_, comm.get()));
