@@ -1,6 +1,5 @@
 // A reduction has the same count, type and operation on every rank.
 #include <algorithm>
-#include <cstring>
 #include <memory>
 #include <vector>
 
@@ -56,23 +55,23 @@ Verdict scatter_reduction(Comm& comm, const void* in, void* out, const auto& cou
       comm.admit({Collective::reduce_scatter, total * size_of(type), !is_cut_as_ours});
   if (verdict != Verdict::taken) return verdict;
 
-  const bool in_place = in == MPI_IN_PLACE;
-  const void* const terms = in_place ? out : in;
-  const std::size_t own = elements_of(comm.rank());
-  const std::size_t offset = before * size_of(type);
   const ReduceOptions options{.op = reduction->op};
-  if (!is_cut_as_ours) {
-    const auto whole = std::make_unique_for_overwrite<std::byte[]>(total * size_of(type));
-    reduce_aligned(terms, total, whole.get(), total, type,
-                   [&](Buffer from, Buffer to) { comm.group().all_reduce(from, to, options); });
-    std::copy_n(whole.get() + offset, own * size_of(type), static_cast<std::byte*>(out));
+  const auto call = [&](const Buffer& from, const Buffer& to) {
+    is_cut_as_ours ? comm.group().reduce_scatter(from, to, options)
+                   : comm.group().all_reduce(from, to, options);
+  };
+  const std::size_t own = elements_of(comm.rank());
+  if (is_cut_as_ours && in != MPI_IN_PLACE) {
+    reduce_aligned(in, total, out, own, type, call);
     return verdict;
   }
-  // In place, the library leaves a rank's block where it is, and MPI at the start of the buffer.
-  std::byte* const block = static_cast<std::byte*>(out) + (in_place ? offset : 0);
-  reduce_aligned(terms, total, block, own, type,
-                 [&](Buffer from, Buffer to) { comm.group().reduce_scatter(from, to, options); });
-  if (block != out) std::memmove(out, block, own * size_of(type));
+  // In place, the library would leave a rank's block where it is. MPI puts it at the start of the
+  // buffer, and programs count on the rest being unchanged.
+  const std::size_t length = is_cut_as_ours ? own : total;
+  const auto result = std::make_unique_for_overwrite<std::byte[]>(length * size_of(type));
+  reduce_aligned(in == MPI_IN_PLACE ? out : in, total, result.get(), length, type, call);
+  std::copy_n(result.get() + (is_cut_as_ours ? 0 : before * size_of(type)), own * size_of(type),
+              static_cast<std::byte*>(out));
   return verdict;
 }
 

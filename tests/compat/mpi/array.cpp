@@ -60,8 +60,6 @@ void Array::expect(int index, const void* value) {
   std::memcpy(&expected_[offset_of(index)], value, size_);
 }
 
-void Array::ignore(int index) { expect(index, &memory_[offset_of(index)]); }
-
 void Array::check(const char* role) const {
   if (memory_ == expected_) return;
   const auto wrong = std::ranges::mismatch(memory_, expected_).in1 - memory_.begin();

@@ -25,9 +25,6 @@ class Array {
   void set(int index, const void* value);
   void expect(int index, const void* value);
 
-  /// For an element that MPI leaves undefined after the call.
-  void ignore(int index);
-
   void check(const char* role) const;
 
  private:

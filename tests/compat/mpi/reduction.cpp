@@ -101,7 +101,6 @@ void try_reduction_of(const Trial& trial, MPI_Datatype type) {
   } else {
     call(trial, "MPI_Reduce_scatter", MPI_Reduce_scatter, in, out, PerRank{blocks}, type, op);
   }
-  for (int index = own; index < total && in_place; ++index) received.ignore(index);
   sent.check("send");
   received.check("receive");
 }
