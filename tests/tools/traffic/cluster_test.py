@@ -39,8 +39,10 @@ def as_inspector_records(trace):
         members = groups[call["group"]]
         kind = "p2p" if "peer" in call else "coll"
         shares = len(members) if call["op"] in ("all_gather", "reduce_scatter") else 1
+        # Inspector counts collectives from 0, and sends and receives from 1.
+        number = numbers[call["group"], call["op"]] + (kind == "p2p")
         numbers[call["group"], call["op"]] += 1
-        body = {kind: NCCL_NAMES[call["op"]], f"{kind}_sn": numbers[call["group"], call["op"]]}
+        body = {kind: NCCL_NAMES[call["op"]], f"{kind}_sn": number}
         body[f"{kind}_msg_size_bytes"] = call["bytes"] // shares
         if "peer" in call:
             body["p2p_peer"] = members.index(call["peer"])
