@@ -53,7 +53,7 @@ bootstrap::Settings read_own_settings(const RunOptions& options) {
         "the launchers have nowhere to meet. Set COLLECTIVES_RENDEZVOUS to tcp://host:port on one "
         "of the job's hosts, or to file:///a/directory that all of them share.");
   }
-  return bootstrap::read_settings({.rank = *index, .size = options.hosts, .join = false},
+  return bootstrap::read_settings({.rank = index, .size = options.hosts, .join = false},
                                   bootstrap::process_environment);
 }
 
