@@ -63,7 +63,7 @@ class Suite(unittest.TestCase):
 
         def summary_of(result: Result) -> object:
             self.assertEqual(len(re.findall(r"(?m)^OK", result.errors)), ranks, result)
-            return {*re.findall(r"Ran \d+ tests|skipped=\d+", result.errors)}
+            return sorted({*re.findall(r"Ran \d+ tests|skipped=\d+", result.errors)})
 
         files = sorted(file.stem for file in tests.glob("test_cco_*.py"))
         command = [str(FOLDER / "bin/python"), str(tests / "main.py"), "--quiet", *files]
