@@ -54,24 +54,32 @@ T& required(T* pointer, const char* name) {
   return *pointer;
 }
 
-/// The caller's struct, or `defaults` for null. A later version's longer struct is accepted if it
-/// uses none of the new fields.
+/// In the first release that had the struct.
+template <typename Struct>
+inline constexpr std::size_t kFirstSize = sizeof(Struct);
+template <>
+inline constexpr std::size_t kFirstSize<coll_options> = offsetof(coll_options, encrypt);
+
+/// The caller's struct, or `defaults` for null and for the fields that an earlier version's lacks.
+/// A later version's longer struct is accepted if it uses none of the new fields.
 template <typename Struct>
 Struct read_struct(const Struct* given, Struct defaults, const char* initialiser) {
   constexpr std::size_t kLongest = 4096;
   if (given == nullptr) return defaults;
   const std::size_t size = given->struct_size;
-  if (size < sizeof(Struct) || size > kLongest) {
+  if (size < kFirstSize<Struct> || size > kLongest) {
     fail(ErrorCode::invalid_argument, "`struct_size` is {}. Start the struct from {}.", size,
          initialiser);
   }
   const auto* bytes = reinterpret_cast<const unsigned char*>(given);
-  if (std::any_of(bytes + sizeof(Struct), bytes + size,
-                  [](unsigned char byte) { return byte != 0; })) {
+  const std::size_t known = std::min(size, sizeof(Struct));
+  if (std::any_of(bytes + known, bytes + size, [](unsigned char byte) { return byte != 0; })) {
     fail(ErrorCode::unsupported, "the options use a field that version {} does not have.",
          version());
   }
-  return *given;
+  if (known == sizeof(Struct)) return *given;
+  std::memcpy(&defaults, given, known);
+  return defaults;
 }
 
 /// C lets an enum hold any integer, and C++ may not read one that is out of range as the enum.
