@@ -58,6 +58,8 @@ def imb_times(flags: argparse.Namespace, ranks: int, layer: list[str]) -> dict[i
         print(*flags.sizes, sep="\n", file=sizes, flush=True)
         launcher = [f"{prefix}/bin/mpiexec", "-bootstrap", "fork", "-hosts", "localhost"]
         program = [f"{prefix}/bin/IMB-MPI1", flags.operation, "-npmin", str(ranks)]
+        # Without -msglog, IMB cuts longer messages to 4 MiB.
+        program += ["-msglog", str((max(flags.sizes) - 1).bit_length())]
         program += ["-msglen", sizes.name, "-iter", "10000,256"]
         output = run(
             [*launcher, "-n", str(ranks), *layer, *program],

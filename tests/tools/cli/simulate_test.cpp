@@ -93,11 +93,11 @@ TEST(Simulate, SelectsWhatExplainDoesOnOneHostOfDevices) {
 
 TEST(Simulate, SaysThatItPredictsAndByWhichMethod) {
   const Finished result = run(
-      "collectives simulate all_reduce --preset nvlink-ib -n 8,16384 --sizes 1K --algorithm ring");
+      "collectives simulate all_reduce --preset nvlink-ib -n 8,1024 --sizes 1K --algorithm ring");
   EXPECT_EQ(result.status, 0) << result.errors;
   EXPECT_THAT(result.output, ::testing::StartsWith("A prediction"));
   EXPECT_THAT(result.output, ::testing::ContainsRegex(" 8 +1 KiB +ring +[0-9.]+ +exact"));
-  EXPECT_THAT(result.output, ::testing::ContainsRegex("16384 +1 KiB +ring +[0-9.]+ +scaled_ranks"));
+  EXPECT_THAT(result.output, ::testing::ContainsRegex("1024 +1 KiB +ring +[0-9.]+ +scaled_ranks"));
 }
 
 TEST(Simulate, RefusesBadArguments) {
