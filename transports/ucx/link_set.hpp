@@ -48,7 +48,7 @@ class LinkSet {
     if (progress_thread_sleeps_ || failure_ || worker_->is_paused()) [[unlikely]] {
       take_over();
     }
-    const auto result = action(*links_[peer]);
+    auto result = action(*links_[peer]);
     if (commons_.may_be_lending) settle_lenders();
     if (watched_.load(std::memory_order_relaxed)) [[unlikely]] {
       settle();
