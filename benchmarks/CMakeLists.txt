@@ -3,7 +3,7 @@ find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(harness)
 add_subdirectory(peers)
-foreach(experiment device elastic experts messages mpi_layer telemetry)
+foreach(experiment device elastic experts instructions messages mpi_layer telemetry)
   add_subdirectory(experiments/${experiment})
 endforeach()
 if(COLLECTIVES_BUILD_TESTS)

@@ -35,6 +35,26 @@ struct Envelope {
   friend bool operator==(const Envelope&, const Envelope&) = default;
 };
 
+/// How memory is best written.
+enum class Stores {
+  cached,
+  streaming,  ///< Past the caches, where the processor can: this core will not read it soon.
+};
+
+/// Memory that a message is to be written to.
+struct Destination {
+  std::byte* data = nullptr;
+  Stores stores = Stores::cached;  ///< A hint.
+};
+
+/// Where this rank will receive() the reply to a message, which is as long as the message.
+struct ReplyTarget {
+  Destination destination;
+
+  /// The call's output, which holds the destination. Only the call touches it until it ends.
+  std::span<const std::byte> output;
+};
+
 struct Outgoing {
   Envelope envelope;
   const std::byte* data = nullptr;
@@ -50,12 +70,9 @@ struct Outgoing {
   /// A hint for a send that `may_wait`: the peer will receive() it whole, and this rank has other
   /// copying to do, so it pays to leave the only copy to the peer.
   bool prefers_one_copy = false;
-};
 
-/// How memory is best written.
-enum class Stores {
-  cached,
-  streaming,  ///< Past the caches, where the processor can: this core will not read it soon.
+  /// If there is one, the peer may write its reply straight there: see Channel::begin_send().
+  const ReplyTarget* reply_target = nullptr;
 };
 
 struct Incoming {
@@ -219,6 +236,19 @@ class COLLECTIVES_API Channel {
   /// Whether what peek() lent has been the message all along, which a sender's own memory is only
   /// while its channel is open. If not, the link is broken, and peek() is `blocked` from now on.
   virtual bool is_intact(Peer /*from*/) { return true; }
+
+  /// For a message that is yet to be computed: lends memory, so that it can be written there in the
+  /// same pass. The library writes all of it to each destination, asks is_intact() of every message
+  /// that it has read, releases those, and calls end_send() in place of send(). It stops short only
+  /// if one was not intact. With no destination, it uses send() as usual.
+  ///
+  /// A message that `is_reply` is made from what peek() has lent from each of `to`. A destination
+  /// may then be the very memory that was lent, or the ReplyTarget of that message.
+  virtual std::span<const Destination> begin_send(std::span<const Peer> /*to*/,
+                                                  const Outgoing& /*message*/, bool /*is_reply*/) {
+    return {};
+  }
+  virtual void end_send(std::span<const Peer> /*to*/, const Outgoing& /*message*/) {}
 };
 
 /// One way to move bytes. A job has one instance in each member, which outlives its channels. A

@@ -27,6 +27,22 @@ std::size_t count_chunks(const Algorithm& algorithm, const schedule::Hosts& host
   return std::max<std::size_t>(divide_up(longest, chunk_elements), 1);
 }
 
+// For one link. Where a multicast needs no copy for each reader, messages wait in memory that the
+// ranks share, and are fastest while that stays in the cache. So a rank that has a block for each
+// peer divides one window among them.
+std::size_t pass_bytes(const Algorithm& algorithm, const schedule::MachineModel& machine) {
+  constexpr std::size_t kLeastShare = std::size_t{32} << 10;
+  const std::size_t window = machine.link.window_bytes;
+  const bool is_all_to_all = algorithm.collective == Collective::all_to_all ||
+                             algorithm.collective == Collective::all_to_all_v;
+  if (!machine.link.multicast || !is_all_to_all || machine.size <= 2 ||
+      algorithm.width(machine.hosts) != 1) {
+    return window;
+  }
+  return std::max(window / static_cast<std::size_t>(machine.size - 1),
+                  std::min(window, kLeastShare));
+}
+
 schedule::Rounds rounds_of(const Algorithm& algorithm, const schedule::Hosts& hosts) {
   const int rounds = algorithm.rounds(hosts);
   if (hosts.count() == 1) return {rounds, 0};
@@ -46,7 +62,7 @@ Chunking choose_chunking(const Algorithm& algorithm, const schedule::MachineMode
   const std::size_t widest =
       size_of(partials_travel(algorithm, type) ? accumulator_of(type) : type);
   const auto width = static_cast<std::size_t>(algorithm.width(machine.hosts));
-  const std::size_t room = machine.link.window_bytes / (width * widest);
+  const std::size_t room = pass_bytes(algorithm, machine) / (width * widest);
   const std::size_t line = kCacheLineBytes / size_of(type);
 
   std::size_t elements =

@@ -6,7 +6,7 @@ Progress Channel::receive(Peer from, const Incoming& into, Envelope& found) {
   const std::byte* lent = nullptr;
   const Progress progress = peek(from, found, lent);
   if (progress == Progress::done && found == into.expected) {
-    copy_bytes(into.data, lent, found.bytes, into.stores);
+    if (lent != into.data) copy_bytes(into.data, lent, found.bytes, into.stores);
     if (!is_intact(from)) return Progress::blocked;
     release(from);
   }

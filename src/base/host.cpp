@@ -11,6 +11,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <fstream>
+#include <map>
 
 #include "base/cpu_quota.hpp"
 
@@ -46,6 +48,25 @@ double usable_cores() {
   auto cores = static_cast<double>(allowed_cpus().size());
   for (const CpuQuota& quota : cpu_quotas()) cores = std::min(cores, quota.cores());
   return cores;
+}
+
+std::optional<std::size_t> last_level_cache_bytes() {
+  static const std::size_t total = [] {
+    std::map<std::string, std::size_t> kib_by_sharers;
+    for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); ++cpu) {
+      const std::string folder =
+          "/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/cache/index3/";
+      std::string sharers;
+      reserve_standard_streams();
+      std::ifstream(folder + "shared_cpu_list") >> sharers;
+      if (!kib_by_sharers.contains(sharers))
+        std::ifstream(folder + "size") >> kib_by_sharers[sharers];
+    }
+    std::size_t bytes = 0;
+    for (const auto& [sharers, kib] : kib_by_sharers) bytes += kib << 10;
+    return bytes;
+  }();
+  return total != 0 ? std::optional(total) : std::nullopt;
 }
 
 std::string local_domain() {

@@ -1,6 +1,7 @@
 // Facts about the machine that this process runs on.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,5 +17,8 @@ std::vector<int> allowed_cpus();
 
 /// Their number, or the tightest CPU quota if that is less.
 double usable_cores();
+
+/// Of all the host's level-3 caches together. Empty if the kernel names none.
+std::optional<std::size_t> last_level_cache_bytes();
 
 }  // namespace collectives

@@ -92,15 +92,23 @@ std::shared_ptr<std::byte> Communicator::allocate_memory(std::size_t count,
 }
 
 Outcome Communicator::all_reduce(Buffer data, const ReduceOptions& options) {
-  return group().run(group().arguments().all_reduce(data, data, options));
+  return group().run(Collective::all_reduce, data, data, options,
+                     [&](const detail::Arguments& arguments) {
+                       return arguments.all_reduce(data, data, options);
+                     });
 }
 
 Outcome Communicator::all_reduce(ConstBuffer in, Buffer out, const ReduceOptions& options) {
-  return group().run(group().arguments().all_reduce(in, out, options));
+  return group().run(
+      Collective::all_reduce, in, out, options,
+      [&](const detail::Arguments& arguments) { return arguments.all_reduce(in, out, options); });
 }
 
 Outcome Communicator::reduce_scatter(ConstBuffer in, Buffer out, const ReduceOptions& options) {
-  return group().run(group().arguments().reduce_scatter(in, out, options));
+  return group().run(Collective::reduce_scatter, in, out, options,
+                     [&](const detail::Arguments& arguments) {
+                       return arguments.reduce_scatter(in, out, options);
+                     });
 }
 
 Outcome Communicator::reduce(ConstBuffer in, Buffer out, const ReduceOptions& options) {
@@ -108,7 +116,9 @@ Outcome Communicator::reduce(ConstBuffer in, Buffer out, const ReduceOptions& op
 }
 
 Outcome Communicator::broadcast(Buffer data, const RootOptions& options) {
-  return group().run(group().arguments().broadcast(data, options));
+  return group().run(
+      Collective::broadcast, data, data, options,
+      [&](const detail::Arguments& arguments) { return arguments.broadcast(data, options); });
 }
 
 Outcome Communicator::gather(ConstBuffer in, Buffer out, const RootOptions& options) {
@@ -120,11 +130,15 @@ Outcome Communicator::scatter(ConstBuffer in, Buffer out, const RootOptions& opt
 }
 
 Outcome Communicator::all_gather(ConstBuffer in, Buffer out, const CallOptions& options) {
-  return group().run(group().arguments().all_gather(in, out, options));
+  return group().run(
+      Collective::all_gather, in, out, options,
+      [&](const detail::Arguments& arguments) { return arguments.all_gather(in, out, options); });
 }
 
 Outcome Communicator::all_to_all(ConstBuffer in, Buffer out, const CallOptions& options) {
-  return group().run(group().arguments().all_to_all(in, out, options));
+  return group().run(
+      Collective::all_to_all, in, out, options,
+      [&](const detail::Arguments& arguments) { return arguments.all_to_all(in, out, options); });
 }
 
 Outcome Communicator::all_to_all_v(ConstBuffer in, std::span<const std::size_t> send_counts,
@@ -135,7 +149,10 @@ Outcome Communicator::all_to_all_v(ConstBuffer in, std::span<const std::size_t> 
 }
 
 Outcome Communicator::barrier(const CallOptions& options) {
-  return group().run(group().arguments().barrier(options));
+  const Buffer none(this, 0, DataType::u8, MemoryKind::host);  // A known call takes no null.
+  return group().run(
+      Collective::barrier, none, none, options,
+      [&](const detail::Arguments& arguments) { return arguments.barrier(options); });
 }
 
 void Communicator::send(ConstBuffer data, int to, const MessageOptions& options) {

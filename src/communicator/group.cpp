@@ -179,6 +179,10 @@ bool Group::shares_device_memory_with(MemberId member) const {
   return rank >= 0 && epoch->topology().shares_with(rank);
 }
 
+Outcome Group::run(const engine::Call& call, const engine::CallKey& key) {
+  return is_in_set_up() ? run(call) : view_->conclude(lanes_->collectives()->run(call, key));
+}
+
 Outcome Group::run_as_request(std::span<const engine::Call> calls) {
   return submit({.calls = {calls.begin(), calls.end()}, .is_awaited = true}).wait();
 }

@@ -6,6 +6,7 @@
 
 #include "base/forking.hpp"
 #include "communicator/arguments.hpp"
+#include "communicator/call_key.hpp"
 #include "communicator/caller_view.hpp"
 #include "communicator/shrinker.hpp"
 #include "communicator/submission.hpp"
@@ -81,6 +82,21 @@ class Group {
     return view_->conclude(lanes_->collectives()->run(calls));
   }
   [[gnu::always_inline]] Outcome run(const engine::Call& call) { return run({&call, 1}); }
+
+  /// A blocking collective that may have been made before. If it is known, it takes the short way.
+  /// If not, `check` gets the Arguments, and returns the call.
+  template <typename AnyOptions>
+  [[gnu::always_inline]] Outcome run(Collective collective, const ConstBuffer& in,
+                                     const Buffer& out, const AnyOptions& options,
+                                     const auto& check) {
+    const std::optional<engine::CallKey> key = key_of(collective, in, out, options);
+    if (!key) return run(check(arguments()));
+    fork_guard_.refuse_if_forked();
+    const engine::Ending* ending =
+        lanes_ ? lanes_->collectives()->repeat(*key, in.data(), out.data()) : nullptr;
+    return ending != nullptr ? view_->conclude(*ending) : run(check(arguments()), *key);
+  }
+
   void run(const engine::Transfer& transfer);
 
   Request submit(Submission submission);
@@ -125,6 +141,7 @@ class Group {
   void enter(const control::GroupEntry& entry);
   void set_lanes(std::shared_ptr<runtime::Lanes> lanes);
 
+  Outcome run(const engine::Call& call, const engine::CallKey& key);
   Outcome run_as_request(std::span<const engine::Call> calls);
   [[nodiscard]] bool shares_device_memory_with(MemberId member) const;
 

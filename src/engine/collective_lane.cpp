@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "engine/device_end.hpp"
+#include "engine/short_run.hpp"
 
 namespace collectives::engine {
 
@@ -30,9 +31,55 @@ const Ending& CollectiveLane::run(std::span<const Call> calls) {
     const auto task = std::make_shared<Task>(std::vector(calls.begin(), calls.end()));
     return slow_ending_ = complete(task);
   }
-  calls_ = calls;
   ++calls_without_task_;
-  const auto mark = meter().start(calls.front().in_bytes + calls.front().out_bytes);
+  return drive_call(calls, meter().start(calls.front().in_bytes + calls.front().out_bytes));
+}
+
+const Ending& CollectiveLane::run(const Call& call, const CallKey& key) {
+  const bool is_queued = busy();
+  const Ending& ending = run({&call, 1});
+  if (!is_queued) guard([&] { transaction_.remember(key, call); });
+  return ending;
+}
+
+const Ending* CollectiveLane::repeat(const CallKey& key, const void* in, void* out) {
+  const KnownCall* const known = busy() ? nullptr : transaction_.find_known(key);
+  if (known == nullptr || !known->fits(in, out) || is_halted() ||
+      supervisor().observer().watches_calls() || !may_start()) {
+    return nullptr;
+  }
+  const Call& call = known->call;
+  auto* const output = static_cast<std::byte*>(out);
+  std::byte* const target = transaction_.begin_known(*known, output);
+  ++calls_without_task_;
+  const auto mark = meter().start(call.in_bytes + call.out_bytes);
+  const std::uint64_t hash = supervisor().calls().start(known->logged, transaction_.number());
+  ShortRun run(*known->plan, static_cast<const std::byte*>(in), target, hash, known->finish);
+  const auto advance_run = [&]() __attribute__((always_inline)) { return run.advance(); };
+  if (!drive_briefly(advance_run) || !transaction_.end_known(*known, output)) [[unlikely]] {
+    return &take_over(*known, in, out, run.unfinished(), mark);
+  }
+  supervisor().calls().finish();
+
+  meter().count_repeat(transaction_.view(), known->activity, transaction_.number(),
+                       known->plan->footprint, mark);
+  return &transaction_.ending();
+}
+
+[[gnu::noinline]] const Ending& CollectiveLane::take_over(const KnownCall& known, const void* in,
+                                                          void* out, std::size_t unfinished,
+                                                          const telemetry::Meter::Mark& mark) {
+  Call call = known.call;
+  call.in = static_cast<const std::byte*>(in);
+  call.out = static_cast<std::byte*>(out);
+  started_ = true;
+  guard([&] { transaction_.take_over(call, unfinished); });
+  return drive_call({&call, 1}, mark);
+}
+
+const Ending& CollectiveLane::drive_call(std::span<const Call> calls,
+                                         const telemetry::Meter::Mark& mark) {
+  calls_ = calls;
   drive([this] { return advance_call(); }, [this] { return calls_.empty(); });
   const telemetry::Meter::Reading reading = meter().stopwatch().stop(mark);
   meter().count_wait(reading);

@@ -16,6 +16,13 @@ class CollectiveLane final : public Lane {
   /// lock. The result is valid until the next call.
   const Ending& run(std::span<const Call> calls);
 
+  /// The same for one call, which repeat() may know by that key from then on.
+  const Ending& run(const Call& call, const CallKey& key);
+
+  /// The short way for a blocking call that is known: it is not checked or planned again. Null,
+  /// with nothing done, if the call must go to run().
+  const Ending* repeat(const CallKey& key, const void* in, void* out);
+
   /// For the thread that makes the calls.
   [[nodiscard]] std::uint64_t next_number() const {
     return calls_without_task_ + tasks_given() + 1;
@@ -42,6 +49,9 @@ class CollectiveLane final : public Lane {
   }
 
   void count(std::span<const Call> calls, const telemetry::Meter::Reading& reading, bool failed);
+  const Ending& drive_call(std::span<const Call> calls, const telemetry::Meter::Mark& mark);
+  const Ending& take_over(const KnownCall& known, const void* in, void* out, std::size_t unfinished,
+                          const telemetry::Meter::Mark& mark);
   void begin_call();
   bool advance_call();
   void tell_observer();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/known_calls.hpp"
 #include "engine/plan_cache.hpp"
 #include "telemetry/meter.hpp"
 
@@ -16,6 +17,7 @@ class EpochContext {
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] Links& links() const { return *links_; }
   [[nodiscard]] PlanCache& plans() { return plans_; }
+  [[nodiscard]] KnownCalls& known_calls() { return known_calls_; }
   [[nodiscard]] const schedule::MachineModel& machine() const { return plans_.machine(); }
 
   /// Enters a collective of the call with that number in the log. Returns the hash that stamps its
@@ -23,7 +25,7 @@ class EpochContext {
   [[gnu::always_inline]] std::uint64_t log(const Signature& signature, std::uint64_t number,
                                            const algorithms::Algorithm& algorithm,
                                            std::uint64_t algorithm_hash) {
-    return log_.start(signature, number, algorithm.name, algorithm_hash);
+    return log_.start(control::CallLog::prepare(signature, algorithm.name, algorithm_hash), number);
   }
 
   /// Of the last collective in the log.
@@ -42,6 +44,7 @@ class EpochContext {
   telemetry::Meter& meter_;
   std::unique_ptr<Links> links_;
   PlanCache plans_;
+  KnownCalls known_calls_;
 };
 
 }  // namespace collectives::engine

@@ -29,6 +29,17 @@ void HostExecutor::start(EpochContext& epoch, const Work& work) {
   start_collective();
 }
 
+void HostExecutor::take_over(EpochContext& epoch, const Work& work, std::size_t unfinished) {
+  epoch_ = &epoch;
+  work_ = work;
+  index_ = 0;
+  const Plan& plan = epoch.plans().plan_for(work.calls.front());
+  Binding binding = binding_for(work.calls.front(), epoch.size());
+  binding.hash = epoch.hash();
+  runner_.start(plan, binding);
+  runner_.skip(plan.operations.size() - unfinished);
+}
+
 void HostExecutor::start_internal(EpochContext& epoch, const Call& call, const Signature& logged_as,
                                   std::uint64_t number) {
   epoch_ = &epoch;

@@ -11,6 +11,9 @@ class HostExecutor final : public Executor {
   bool is_settled() override { return true; }
   void start(EpochContext& epoch, const Work& work) override;
 
+  /// Takes over one collective from a ShortRun, which has entered it in the log.
+  void take_over(EpochContext& epoch, const Work& work, std::size_t unfinished);
+
   /// A collective of the library's own, which is neither counted nor undone. In the log it stands
   /// as `logged_as`, in the call with that number.
   void start_internal(EpochContext& epoch, const Call& call, const Signature& logged_as,

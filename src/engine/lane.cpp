@@ -120,6 +120,13 @@ void Lane::stop_driving() {
   changed_.notify_all();
 }
 
+[[gnu::noinline]] bool Lane::pause_briefly(Backoff& backoff) {
+  meter_.stopwatch().after_attempt(/*moved=*/false);
+  if (supervisor_->has_news(id_) || backoff.has_lasted() || !backoff.pause()) return false;
+  meter_.stopwatch().before_attempt();
+  return true;
+}
+
 void Lane::take_submitted() {
   std::unique_lock lock(mutex_);
   has_submitted_.store(false, std::memory_order_relaxed);

@@ -131,9 +131,11 @@ class Lane : public Pollable, public std::enable_shared_from_this<Lane> {
 
   /// Whether new work may begin: see Supervisor::holds_lease(). Any eviction that the lease was
   /// renewed after shows as news.
-  [[nodiscard]] bool may_start() const {
+  [[nodiscard, gnu::always_inline]] bool may_start() const {
     return supervisor_->holds_lease(coarse_now()) && !supervisor_->has_news(id_);
   }
+
+  [[nodiscard]] bool is_halted() const { return halted_; }
 
   /// Waits spin only where this member has a core to itself.
   void pace_for(const control::GroupView& view) {
@@ -161,6 +163,22 @@ class Lane : public Pollable, public std::enable_shared_from_this<Lane> {
     }
   }
 
+  /// Waits only for as long as peers that are on time take, and while there is no news. `attempt`
+  /// returns whether the work is done, and so does this. If not, drive() must follow.
+  template <typename Attempt>
+  [[gnu::always_inline]] bool drive_briefly(Attempt attempt) {
+    try {
+      for (Backoff backoff(core_); !attempt();) {
+        if (!pause_briefly(backoff)) return false;
+      }
+    } catch (...) {
+      report_own_fault();
+      return false;
+    }
+    meter_.stopwatch().after_attempt(/*moved=*/true);
+    return true;
+  }
+
   template <typename Attempt>
   bool step(Attempt attempt) {
     meter_.stopwatch().before_attempt();
@@ -181,6 +199,15 @@ class Lane : public Pollable, public std::enable_shared_from_this<Lane> {
     return moved;
   }
 
+  /// For work outside step(). If it throws, this member cannot go on.
+  void guard(const auto& work) {
+    try {
+      work();
+    } catch (...) {
+      report_own_fault();
+    }
+  }
+
   [[nodiscard]] control::Supervisor& supervisor() const { return *supervisor_; }
   [[nodiscard]] Network& network() const { return *network_; }
   [[nodiscard]] telemetry::Meter& meter() { return meter_; }
@@ -191,6 +218,7 @@ class Lane : public Pollable, public std::enable_shared_from_this<Lane> {
 
   void enqueue(const std::shared_ptr<Task>& task);
   Progress attempt_once(Sleeper* sleeper, bool stands_in);
+  bool pause_briefly(Backoff& backoff);
   void take_submitted();
   void take_news();
   void drive_until(const std::function<bool()>& done);

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/hash.hpp"
+#include "base/host.hpp"
 #include "engine/footprint.hpp"
 
 namespace collectives::engine {
@@ -13,17 +14,29 @@ namespace {
 
 constexpr std::size_t kLineBytes = 64;
 
-// An output this large will not be in the cache when the caller reads it anyway. Streaming it
-// spares the read of each line that an ordinary store starts with.
-constexpr std::size_t kStreamedOutputBytes = std::size_t{8} << 20;
+// An output between these is streamed if it does not fit in the cache, and a larger one always.
+constexpr std::size_t kLeastStreamedBytes = std::size_t{512} << 10;
+constexpr std::size_t kMostCachedBytes = std::size_t{8} << 20;
 
 // Below this, a copy costs less than the wait for its readers.
 constexpr std::size_t kLongStepBytes = 4096;
 
+/// Once the buffers of a host's ranks outgrow its cache, an output will not be there when the
+/// caller reads it anyway. Streaming it spares the read of each line that an ordinary store starts
+/// with.
 Stores stores_for_output(const schedule::Shape& shape, DataType type) {
   const bool was_just_read = shape.in_place && shape.collective != Collective::broadcast;
-  return !was_just_read && shape.count * size_of(type) >= kStreamedOutputBytes ? Stores::streaming
-                                                                               : Stores::cached;
+  const std::size_t bytes = shape.count * size_of(type);
+  if (was_just_read || bytes < kLeastStreamedBytes) return Stores::cached;
+  if (bytes >= kMostCachedBytes) return Stores::streaming;
+
+  const bool has_two_wholes =
+      shape.collective == Collective::all_reduce || shape.collective == Collective::all_to_all;
+  const auto ranks =
+      static_cast<std::size_t>(shape.hosts.local_size(shape.hosts.host_of(shape.rank)));
+  const std::optional<std::size_t> cache = last_level_cache_bytes();
+  return cache && ranks * bytes * (has_two_wholes ? 2 : 1) >= *cache ? Stores::streaming
+                                                                     : Stores::cached;
 }
 
 std::size_t whole_lines(std::size_t bytes) {
@@ -109,20 +122,36 @@ class PlanMaker {
       }
     }
 
+    fuse(schedule::find_fusions(schedule_, collective, dependencies), starts);
+
     plan_.first_ready.resize((plan_.operations.size() + 63) / 64);
     for (std::size_t index = 0; index < plan_.operations.size(); ++index) {
       if (plan_.predecessor_counts[index] == 0) plan_.first_ready[index / 64] |= 1ULL << index % 64;
     }
     plan_.is_short = plan_.passes == 1 && depth_ == 1 && plan_.first_ready.size() == 1 &&
+                     plan_.scratch_bytes == 0 && plan_.most_operands <= kMostShortOperands &&
                      std::ranges::all_of(plan_.operations, [](const Operation& operation) {
                        return operation.pieces.size() == 1 && !operation.is_long &&
-                              operation.stores == Stores::cached;
+                              !operation.is_scaled && operation.stores == Stores::cached;
                      });
     list_written();
     return std::move(plan_);
   }
 
  private:
+  /// A send on several channels is fused for the first of them.
+  void fuse(const std::vector<schedule::Fusion>& fusions, const std::vector<int>& starts) {
+    for (std::size_t group = 0; group + 1 < starts.size(); ++group) {
+      const auto operation_of = [&](int step) {
+        return step == schedule::Fusion::kNone ? step : starts[step * depth_ + group % depth_];
+      };
+      const schedule::Fusion& fusion = fusions[group / depth_];
+      Operation& operation = plan_.operations[starts[group]];
+      if (operation.is_long)
+        operation.fusion = {operation_of(fusion.send), fusion.is_reply, operation_of(fusion.reply)};
+    }
+  }
+
   void list_written() {
     plan_.element_size = size_of(type_);
     std::set<std::tuple<schedule::Space, std::size_t, std::size_t>> listed;
@@ -307,6 +336,7 @@ Plan make_plan(const algorithms::Algorithm& algorithm, const schedule::Shape& sh
                         stores_for_output(shape, type), links)
                   .make(shape.collective);
   plan.op = op;
+  plan.whole_bytes = shape.count * size_of(type);
   plan.algorithm = &algorithm;
   plan.algorithm_hash = mix(0, algorithm.name);
   plan.footprint = footprint_of(algorithm, shape, schedule, type);

@@ -7,6 +7,7 @@
 #include "algorithms/selection.hpp"
 #include "engine/links.hpp"
 #include "reduce/kernels.hpp"
+#include "schedule/fusion.hpp"
 #include "schedule/terms.hpp"
 #include "telemetry/activity.hpp"
 
@@ -60,12 +61,15 @@ struct Operation {
   std::size_t staging = 0;  ///< Where in scratch a send of several pieces packs them, if it must.
 
   std::vector<int> successors;  ///< Later operations that wait for this one.
+  schedule::Fusion fusion;      ///< Of a long one. It names operations, not steps.
 
   /// If it is scaled: by piece, the operands that it multiplies by `term_factor`. The others have
   /// had that done by an earlier reduction, and the last one undoes it.
   std::vector<schedule::Terms> terms;
   float term_factor = 1;
 };
+
+inline constexpr std::size_t kMostShortOperands = 64;
 
 struct Plan {
   const algorithms::Algorithm* algorithm = nullptr;
@@ -79,7 +83,8 @@ struct Plan {
   std::size_t scratch_bytes = 0;
   std::size_t most_operands = 0;
 
-  /// It has one chunk, and from 1 to 64 operations, each of one piece and not long.
+  /// It has one chunk, no scratch, and from 1 to 64 operations. Each has one piece and at most
+  /// kMostShortOperands, and is neither long nor scaled.
   bool is_short = false;
 
   std::vector<Operation> operations;
@@ -90,6 +95,7 @@ struct Plan {
   std::vector<Piece> written;
   std::size_t written_bytes = 0;
   std::size_t element_size = 0;
+  std::size_t whole_bytes = 0;  ///< Of Shape::count elements.
 
   /// Everyone that the plan receives from.
   std::vector<Operand> senders;

@@ -31,18 +31,18 @@ const Plan& PlanCache::find_or_make(const Call& call) {
   if (const auto found = index_.find(key); found != index_.end()) {
     if (found->second->serves(call)) {
       entries_.splice(entries_.begin(), entries_, found->second);
-      return entries_.front().plan;
+      return *entries_.front().plan;
     }
     erase(found->second);
   }
 
-  entries_.push_front({key, call.counts, make(call)});
+  entries_.push_front({key, call.counts, std::make_shared<const Plan>(make(call))});
   index_.emplace(key, entries_.begin());
-  operations_ += entries_.front().plan.operations.size();
+  operations_ += entries_.front().plan->operations.size();
   while (entries_.size() > kMostPlans || (operations_ > kMostOperations && entries_.size() > 1)) {
     erase(std::prev(entries_.end()));
   }
-  return entries_.front().plan;
+  return *entries_.front().plan;
 }
 
 Plan PlanCache::make(const Call& call) {
@@ -59,7 +59,7 @@ Plan PlanCache::make(const Call& call) {
 }
 
 void PlanCache::erase(Entries::iterator entry) {
-  operations_ -= entry->plan.operations.size();
+  operations_ -= entry->plan->operations.size();
   index_.erase(entry->key);
   entries_.erase(entry);
 }

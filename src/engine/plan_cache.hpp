@@ -55,10 +55,13 @@ class PlanCache {
   /// Valid until the next call.
   [[gnu::always_inline]] const Plan& plan_for(const Call& call) {
     if (!entries_.empty() && entries_.front().serves(call)) [[likely]] {
-      return entries_.front().plan;
+      return *entries_.front().plan;
     }
     return find_or_make(call);
   }
+
+  /// What plan_for() last returned.
+  [[nodiscard]] const std::shared_ptr<const Plan>& latest() const { return entries_.front().plan; }
 
   [[nodiscard]] const schedule::MachineModel& machine() const { return machine_; }
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
@@ -68,7 +71,7 @@ class PlanCache {
   struct Entry {
     PlanKey key;
     std::shared_ptr<const PairCounts> counts;
-    Plan plan;
+    std::shared_ptr<const Plan> plan;
 
     [[nodiscard, gnu::always_inline]] bool serves(const Call& call) const {
       return key == PlanKey(call) && (!counts || *counts == *call.counts);

@@ -2,51 +2,10 @@
 
 #include <array>
 
-#include "engine/backup.hpp"
-#include "engine/call.hpp"
-#include "engine/plan.hpp"
+#include "engine/binding.hpp"
 #include "engine/waitable.hpp"
 
 namespace collectives::engine {
-
-/// What one run of a plan works on.
-struct Binding {
-  const std::byte* in = nullptr;
-  std::byte* out = nullptr;
-  std::uint64_t hash = 0;    ///< Of the calls so far; with a step's size, it stamps each message.
-  reduce::Finish finish{};   ///< For the last reduction. Its factors stay 1.
-  Backup* backup = nullptr;  ///< If there is one, it gets all that the run overwrites.
-
-  /// For one piece of a reduction. The result may lie in `room`.
-  [[nodiscard]] const reduce::Finish& finish_of(const Operation& reduction, std::size_t piece,
-                                                reduce::Finish& room) const {
-    static constexpr reduce::Finish kNone;
-    const reduce::Finish& unscaled = reduction.last ? finish : kNone;
-    if (!reduction.is_scaled) [[likely]]
-      return unscaled;
-
-    const float factor = reduction.term_factor;
-    const schedule::Terms terms = reduction.terms[piece];
-    room = {unscaled.scale, unscaled.divisor, terms.first ? factor : 1, terms.later ? factor : 1};
-    // The factor comes out in the step that makes the sum smaller. That is exact, so the result is
-    // rounded as often as without it, and the sum never has its full size.
-    if (reduction.last && room.divisor != 1) {
-      room.divisor *= factor;
-    } else if (reduction.last) {
-      room.scale /= factor;
-    }
-    return room;
-  }
-};
-
-/// Without a hash or a backup.
-[[gnu::always_inline]] inline Binding binding_for(const Call& call, int size) {
-  const Signature& signature = call.signature;
-  return {
-      .in = call.in,
-      .out = call.out,
-      .finish = {signature.scale, signature.op == ReduceOp::avg ? static_cast<float>(size) : 1}};
-}
 
 /// Runs any plan, one pass after another, without ever blocking. Within a pass each operation runs
 /// as soon as those before it have, so sending, reducing and receiving overlap.
@@ -70,7 +29,10 @@ class PlanRunner final : public Waitable {
   }
 
   /// Does all that can be done now, up to the end of a pass. Returns `done` when the run is over.
-  Progress advance() { return plan_->is_short ? sweep<true>() : sweep<false>(); }
+  Progress advance();
+
+  /// Just after start(): the first `count` operations have been run already, by a ShortRun.
+  void skip(std::size_t count);
 
   [[nodiscard]] const Plan& plan() const { return *plan_; }
 
@@ -96,31 +58,24 @@ class PlanRunner final : public Waitable {
   void back_up_pass();
   bool are_readers_done();
 
-  // Each is compiled once more for short plans, whose time would else go to loops of one turn.
-  // A sweep is one function, since calls would be a good part of that time too.
-  template <bool kShort>
-  [[gnu::flatten]] Progress sweep();
-  template <bool kShort>
+  void finish(std::size_t index);
   Progress attempt(const Operation& operation);
-  template <bool kShort>
-  Progress combine(const Operation& operation, const Envelope& envelope);
-  template <bool kShort>
-  void write(const Operation& operation, std::size_t piece, std::byte* target,
-             std::size_t elements);
-
+  [[nodiscard]] Outgoing message_of(const Operation& send, const Envelope& envelope) const;
+  Progress send(const Operation& operation, const Envelope& envelope);
   Progress send_packed(const Operation& operation, const Envelope& envelope);
-  void reduce_streaming(const Operation& operation, const reduce::Finish& finish, std::byte* target,
-                        std::size_t elements);
+  Progress combine(const Operation& operation, const Envelope& envelope);
+  void write_pieces(const Operation& operation, std::span<const Destination> others);
+  void reduce_in_tiles(const Operation& operation, const reduce::Finish& finish, std::byte* target,
+                       std::size_t elements, std::span<const Destination> others);
+  [[nodiscard]] const Operation* fusable_send(const Operation& reduction) const;
   Progress note_mismatch_in(const Operation& operation, int peer, const Envelope& found);
 
-  /// In this pass.
-  template <bool kShort = false>
+  // In this pass.
   [[nodiscard]] std::size_t elements_of(const Piece& piece) const {
-    return kShort ? piece.elements : plan_->elements_of(piece, skipped_);
+    return plan_->elements_of(piece, skipped_);
   }
-  template <bool kShort = false>
   [[nodiscard]] std::byte* address_of(const Location& location) const {
-    return areas_[location.area] + location.offset + (kShort ? 0 : pass_ * location.stride);
+    return areas_[location.area] + location.offset + pass_ * location.stride;
   }
 
   const Plan* plan_ = nullptr;
@@ -131,6 +86,7 @@ class PlanRunner final : public Waitable {
   std::size_t pass_ = 0;
   std::size_t skipped_ = 0;  // Elements of each block that earlier passes have done.
   std::size_t unfinished_ = 0;
+  bool has_fused_ = false;  // The last operation has made its fused send too.
 
   // These only ever grow, so that a repeated call allocates nothing.
   struct {

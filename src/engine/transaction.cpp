@@ -107,14 +107,51 @@ std::span<const Call> Transaction::with_present_roots() {
   return rerooted_;
 }
 
+std::byte* Transaction::room_for_result(std::size_t bytes) {
+  control::KeptResult& result = supervisor_.latch().result_of(number_);
+  result.call = 0;
+  result.bytes.resize(bytes);
+  return result.bytes.data();
+}
+
 /// The caller's buffer is then written only on return, and so needs no backup.
 [[gnu::always_inline]] inline std::span<const Call> Transaction::into_kept_result() {
   Call& call = redirected_.emplace(calls_.front());
-  std::vector<std::byte>& result = supervisor_.latch().result_of(number_).bytes;
-  result.resize(call.out_bytes);
-  call.out = result.data();
+  call.out = room_for_result(call.out_bytes);
   call.in_place = false;
   return {&call, 1};
+}
+
+bool Transaction::return_kept_result(std::byte* out) {
+  control::KeptResult& result = supervisor_.latch().result_of(number_);
+  result.call = number_;
+  result.refused = false;
+  if (!supervisor_.latch().try_return(number_)) return false;
+  copy_bytes(out, result.bytes.data(), result.bytes.size());
+  return true;
+}
+
+void Transaction::remember(const CallKey& key, const Call& call) {
+  const bool has_no_stages = call.signature.elastic ? keeps_result_ : is_steady_;
+  // A verdict has ended the call if the epoch's channels are not open.
+  if (!has_no_stages || !epoch_ || call.epoch != view_->epoch || ending_.error) return;
+  const std::shared_ptr<const Plan>& plan = epoch_->plans().latest();
+  if (!plan->is_short) return;
+  // So that begin_known() cannot fail.
+  if (call.signature.elastic)
+    supervisor_.latch().result_of(number_ + 1).bytes.reserve(call.out_bytes);
+  epoch_->known_calls().add(key, call, plan, epoch_->size());
+}
+
+void Transaction::take_over(const Call& call, std::size_t unfinished) {
+  calls_ = {&call, 1};
+  is_latched_ = keeps_result_ = call.signature.elastic;
+  is_kept_ = false;
+  executor_ = &host_;
+  enter(is_latched_ ? Stage::running : Stage::running_plainly, &host_);
+  host_.take_over(*epoch_,
+                  {is_latched_ ? into_kept_result() : calls_, number_, /*is_undoable=*/false},
+                  unfinished);
 }
 
 [[gnu::always_inline]] inline void Transaction::end(const control::KeptResult* result) {

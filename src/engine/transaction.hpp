@@ -36,6 +36,31 @@ class Transaction {
     host_.start(*epoch_, {calls, number_, /*is_undoable=*/false});
   }
 
+  // A known call has no stages, since it is either plain or keeps its result. The lane runs it.
+
+  /// Lets the call that has just ended be known by that key, if it can be repeated so.
+  void remember(const CallKey& key, const Call& call);
+
+  [[nodiscard, gnu::always_inline]] const KnownCall* find_known(const CallKey& key) {
+    return epoch_ && !ending_.error ? epoch_->known_calls().find(key) : nullptr;
+  }
+
+  /// Returns where the run is to write its output.
+  [[gnu::always_inline]] std::byte* begin_known(const KnownCall& known, std::byte* out) {
+    ++number_;
+    return known.call.signature.elastic ? room_for_result(known.call.out_bytes) : out;
+  }
+
+  /// After the run. False if the call has to wait for a verdict.
+  [[gnu::always_inline]] bool end_known(const KnownCall& known, std::byte* out) {
+    if (known.call.signature.elastic) return return_kept_result(out);
+    supervisor_.latch().note_return(number_);
+    return true;
+  }
+
+  /// Goes on with a known call that has not ended as with any other.
+  void take_over(const Call& call, std::size_t unfinished);
+
   /// The executor to advance. Null in the stages that only wait.
   [[nodiscard]] Executor* running() const { return running_; }
 
@@ -104,7 +129,9 @@ class Transaction {
   void start_vote();
   void run();
   std::span<const Call> with_present_roots();
+  std::byte* room_for_result(std::size_t bytes);
   std::span<const Call> into_kept_result();
+  bool return_kept_result(std::byte* out);
   Progress change_stage();
   void commit();
   void keep(bool refused);

@@ -19,7 +19,7 @@
 namespace collectives::net {
 
 /// Grows with any change to what processes say to each other, in sockets or in shared memory.
-inline constexpr std::uint32_t kProtocolVersion = 3;
+inline constexpr std::uint32_t kProtocolVersion = 4;
 
 inline constexpr std::uint64_t kMagic = 0x5456'4345'4c4c'4f43;  // "COLLECVT"
 

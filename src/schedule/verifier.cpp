@@ -70,6 +70,11 @@ std::optional<std::string> find_fault(std::span<const Shape> shapes,
     }
     check_values(call, messages, order, claims.rank_order);
     check_lasting_sends(call, messages, dependencies);
+
+    std::vector<std::vector<Fusion>> fusions(call.size());
+    for (int rank = 0; rank < call.size(); ++rank)
+      fusions[rank] = claims.fusions(schedules[rank], call.collective(), dependencies[rank]);
+    check_fusions(call, messages, dependencies, fusions);
   } catch (const Error& fault) {
     return fault.what();
   }

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "schedule/schedule.hpp"
+#include "schedule/fusion.hpp"
 
 namespace collectives::schedule {
 
@@ -14,6 +14,9 @@ struct Claims {
 
   /// What the executor orders steps by. The proof covers it, and does not trust it.
   std::vector<std::vector<int>> (*dependencies)(const Schedule& schedule) = data_dependencies;
+
+  /// The same for what it fuses.
+  decltype(&find_fusions) fusions = find_fusions;
 };
 
 /// Takes the shapes of one call and a schedule for each, by rank. Returns the first fault, naming

@@ -10,18 +10,6 @@
 namespace collectives::schedule::verifier {
 namespace {
 
-// Whether `later` depends on `earlier`, directly or not.
-bool follows(const Dependencies& dependencies, int later, int earlier) {
-  if (later == earlier || std::ranges::binary_search(dependencies[later], earlier)) return true;
-  std::vector<bool> reached(later + 1);
-  reached[later] = true;
-  for (int step = later; step > earlier; --step) {
-    if (!reached[step]) continue;
-    for (const int dependency : dependencies[step]) reached[dependency] = true;
-  }
-  return reached[earlier];
-}
-
 bool same_link(const Message& one, const Message& other) {
   return one.send.rank == other.send.rank && one.receive.rank == other.receive.rank;
 }
@@ -53,6 +41,17 @@ void share_one_slot(const Call& call, std::span<const Message> messages,
 }
 
 }  // namespace
+
+bool follows(const Dependencies& dependencies, int later, int earlier) {
+  if (later == earlier || std::ranges::binary_search(dependencies[later], earlier)) return true;
+  std::vector<bool> reached(later + 1);
+  reached[later] = true;
+  for (int step = later; step > earlier; --step) {
+    if (!reached[step]) continue;
+    for (const int dependency : dependencies[step]) reached[dependency] = true;
+  }
+  return reached[earlier];
+}
 
 void check_conflicts(const Call& call, int rank, const Dependencies& dependencies) {
   const Schedule& schedule = call.schedules()[rank];

@@ -37,6 +37,9 @@ class Call {
 
 using Dependencies = std::vector<std::vector<int>>;
 
+/// Whether `later` depends on `earlier`, directly or not.
+bool follows(const Dependencies& dependencies, int later, int earlier);
+
 /// Each step is well formed, and names only memory that it may.
 void check_steps(const Call& call);
 
@@ -53,6 +56,11 @@ std::vector<StepId> check_progress(const Call& call, std::span<const Message> me
 /// Whatever overwrites the range of one of the lasting_sends() follows every receive of it.
 void check_lasting_sends(const Call& call, std::span<const Message> messages,
                          std::span<const Dependencies> dependencies);
+
+/// A fused reduction sends its own result, and a reply is written only where and when it may be.
+void check_fusions(const Call& call, std::span<const Message> messages,
+                   std::span<const Dependencies> dependencies,
+                   std::span<const std::vector<Fusion>> fusions);
 
 /// No rank can leave a barrier before all have entered it.
 void check_barrier(const Call& call, std::span<const Message> messages,

@@ -13,7 +13,9 @@ namespace collectives::telemetry {
 /// One thread at a time adds to it, with a plain store, and any may read it. It orders nothing.
 class Count {
  public:
-  void add(std::uint64_t amount) { value_.store(get() + amount, std::memory_order_relaxed); }
+  [[gnu::always_inline]] void add(std::uint64_t amount) {
+    value_.store(get() + amount, std::memory_order_relaxed);
+  }
   [[nodiscard]] std::uint64_t get() const { return value_.load(std::memory_order_relaxed); }
 
  private:

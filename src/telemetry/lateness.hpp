@@ -37,6 +37,9 @@ class History {
     return --calls_to_go_ == 0;
   }
 
+  /// Whether the next add() will say so.
+  [[nodiscard]] bool is_stretch_ending() const { return calls_to_go_ == 1; }
+
   /// The first only begins the run, since what came before its call is not known.
   void close_stretch(const Moment& now);
 

@@ -21,6 +21,19 @@ void Meter::turn_to(const control::SharedView& view) {
   view_ = view;
 }
 
+void Meter::count_repeat_in_full(const control::SharedView& view, Activity activity,
+                                 std::uint64_t number, const SharedFootprint& footprint,
+                                 const Mark& mark) {
+  const Reading reading = stopwatch_.stop(mark);
+  count_wait(reading);
+  count_if_possible([&] {
+    count_run(view, activity, footprint);
+    count_call(view,
+               {activity, number, footprint->call_bytes, /*failed=*/false, /*is_shared=*/true},
+               reading);
+  });
+}
+
 void Meter::flush_waits(const Reading& reading) {
   Duration brief = std::exchange(uncounted_.time, {});
   if (!goodput_.follows_this_thread()) return;

@@ -59,9 +59,7 @@ class Meter {
   /// A collective has run to its end. Its call may have more of them, or be made again.
   [[gnu::always_inline]] void count_run(const control::SharedView& view, Activity activity,
                                         const SharedFootprint& footprint) {
-    LaneCounts& counts = counts_for(view);
-    counts[activity].bytes_sent.add(footprint->sent_bytes);
-    for (const auto [rank, bytes] : footprint->flows) counts.bytes_to[rank].add(bytes);
+    add(counts_for(view), activity, *footprint);
     if (trace_ != nullptr) keep_run(activity, footprint);
   }
 
@@ -76,6 +74,23 @@ class Meter {
     count_blocked(reading);
     if (call.is_shared && !call.failed && history_.add(reading.stalled)) close_stretch();
     if (trace_ != nullptr) trace_call(call, reading);
+  }
+
+  /// All of the above for a blocking call of one collective that has succeeded. Stops the watch.
+  [[gnu::always_inline]] void count_repeat(const control::SharedView& view, Activity activity,
+                                           std::uint64_t number, const SharedFootprint& footprint,
+                                           const Mark& mark) {
+    if (stopwatch_.is_running() || view != view_ || is_internal_ || history_.is_stretch_ending())
+        [[unlikely]] {
+      return count_repeat_in_full(view, activity, number, footprint, mark);
+    }
+    // With an estimate, which is never traced, nothing but sums changes.
+    const Reading& reading = stopwatch_.stop_estimating();
+    add(*counts_, activity, *footprint);
+    add((*counts_)[activity], reading);
+    uncounted_.time += reading.time;
+    uncounted_.stalled += reading.stalled;
+    history_.add(reading.stalled);
   }
 
   /// `peer` is a rank of `view`, or -1 if a receive from any rank found none.
@@ -95,6 +110,12 @@ class Meter {
     return *counts_;
   }
 
+  [[gnu::always_inline]] static void add(LaneCounts& counts, Activity activity,
+                                         const Footprint& footprint) {
+    counts[activity].bytes_sent.add(footprint.sent_bytes);
+    for (const auto [rank, bytes] : footprint.flows) counts.bytes_to[rank].add(bytes);
+  }
+
   [[gnu::always_inline]] static void add(LaneCounts::Row& row, const Reading& reading) {
     row.calls.add(1);
     row.time_ns.add(std::chrono::nanoseconds(reading.time).count());
@@ -107,6 +128,9 @@ class Meter {
     return is_internal_ && (!goodput_.follows_this_thread() || goodput_.is_recovering());
   }
 
+  void count_repeat_in_full(const control::SharedView& view, Activity activity,
+                            std::uint64_t number, const SharedFootprint& footprint,
+                            const Mark& mark);
   void turn_to(const control::SharedView& view);
   void flush_waits(const Reading& reading);
   void close_stretch();

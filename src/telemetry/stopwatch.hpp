@@ -40,6 +40,14 @@ class Stopwatch {
     return running_ ? stop_exactly(mark) : typical_;
   }
 
+  [[nodiscard]] bool is_running() const { return running_; }
+
+  /// stop(), for a watch that is not running.
+  [[gnu::always_inline]] const Reading& stop_estimating() {
+    --pieces_;
+    return typical_;
+  }
+
   // Around each attempt to move the lane. A stall lasts from the end of an attempt that moved
   // nothing to the start of one that did.
 

@@ -94,8 +94,8 @@ TEST(CallLog, TheHashDependsOnEveryArgumentAndOnEarlierCalls) {
                                           {.batch_size = 1}};
   for (const Signature& signature : signatures) {
     control::CallLog log;
-    hashes.insert(log.start(signature, 1, kAlgorithm, 0));
-    hashes.insert(log.start({}, 2, kAlgorithm, 0));
+    hashes.insert(log.start(CallLog::prepare(signature, kAlgorithm, 0), 1));
+    hashes.insert(log.start(CallLog::prepare({}, kAlgorithm, 0), 2));
   }
   EXPECT_EQ(hashes.size(), 2 * signatures.size() + 1);
 }
@@ -105,7 +105,7 @@ TEST(CallLog, AReaderNeverSeesHalfOfARecord) {
   constexpr std::uint64_t kCalls = 200'000;
   const std::jthread writer([&] {
     for (std::uint64_t call = 1; call <= kCalls; ++call)
-      log.start({.count = call}, call, kAlgorithm, 0);
+      log.start(CallLog::prepare({.count = call}, kAlgorithm, 0), call);
   });
   for (std::uint64_t started = 0; started < kCalls; started = log.started()) {
     if (const auto oldest = log.find(started - control::CallLog::kKept + 1)) {

@@ -5,12 +5,12 @@ target_compile_options(communicator_test_data PRIVATE -O2 -fno-sanitize=all)
 
 collectives_test(communicator
   SOURCES allocation_test.cpp c_api_test.cpp groups_test.cpp means_test.cpp messages_test.cpp
-          numbers_test.cpp operations_test.cpp requests_test.cpp
+          numbers_test.cpp operations_test.cpp repeats_test.cpp requests_test.cpp
   USES communicator_test_data)
 
 collectives_test(faults
   SOURCES any_sender_test.cpp disagreement_test.cpp exit_test.cpp failure_test.cpp
-          hosting_test.cpp interruption_test.cpp start_up_test.cpp
+          hosting_test.cpp interruption_test.cpp late_writer_test.cpp start_up_test.cpp
   USES communicator_test_data)
 
 collectives_test(limits

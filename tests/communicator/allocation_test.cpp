@@ -3,8 +3,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <numeric>
 #include <random>
 
+#include "shm/arena.hpp"
 #include "shm/shm.hpp"
 #include "support/probe.hpp"
 #include "support/ranks.hpp"
@@ -42,6 +44,49 @@ TEST(Allocations, EveryAlgorithmIsRightInASubGroup) {
     Communicator reversed = comm.split(0, -comm.rank());
     try_every_way_in_allocations(reversed, 40'001);
   });
+}
+
+TEST(Allocations, ASumInAnyPartOfOneIsRightAndLeavesTheRestAlone) {
+  for (const int size : {2, 3}) {
+    run_ranks({size}, [](Communicator& comm) {
+      constexpr std::size_t kRoom = 200'000;
+      std::mt19937_64 shared(test_seed());
+      std::mt19937_64 own(test_seed() + 1 + comm.rank());
+      auto memory = comm.allocate<int>(2 * kRoom);
+      for (int turn = 0; turn < 20; ++turn) {
+        const std::size_t count = 1 + shared() % (kRoom / 2);
+        const auto start = [&] { return own() % 2 == 0 ? 0 : own() % (kRoom - count); };
+        const std::span out(&memory[start()], count);
+        const std::span in = own() % 2 == 0 ? out : std::span(&memory[kRoom + start()], count);
+        std::ranges::fill(memory, -1);
+        std::iota(in.begin(), in.end(), comm.rank());
+        std::vector<int> expected(memory.begin(), memory.end());
+        for (int index = 0; index < std::ssize(out); ++index)
+          expected[out.data() - memory.data() + index] =
+              comm.size() * (2 * index + comm.size() - 1) / 2;
+        comm.all_reduce(in, out);
+        ASSERT_TRUE(std::ranges::equal(memory, expected)) << count << " elements";
+      }
+    });
+  }
+}
+
+TEST(Allocations, APeerMayWriteOnlyPagesThatHoldNothingButTheOutput) {
+  const auto arena = std::make_shared<shm::Arena>();
+  const auto page = static_cast<std::size_t>(getpagesize());
+  const shm::Mapping memory = arena->allocate(4 * page + 100);
+  const auto may_write = [&](std::size_t from, std::size_t to, std::size_t output_from,
+                             std::size_t output_to) {
+    return arena
+        ->offset_for_writer(memory.get() + from, to - from,
+                            {memory.get() + output_from, memory.get() + output_to})
+        .has_value();
+  };
+  EXPECT_TRUE(may_write(page + 8, 2 * page + 8, 8, 3 * page));
+  EXPECT_FALSE(may_write(8, page, 8, 3 * page));
+  EXPECT_FALSE(may_write(page, 2 * page + 8, 0, 2 * page + 8));
+  EXPECT_TRUE(may_write(page, 4 * page + 100, 0, 4 * page + 100)) << "the rest is no one's";
+  EXPECT_FALSE(may_write(page, 4 * page + 99, 0, 4 * page + 99));
 }
 
 TEST(Allocations, AreZeroAlignedAndApartWhateverWasFreedBefore) {

@@ -40,7 +40,7 @@ class Simulation {
   GroupMonitor& operator[](MemberId id) { return *members_[id].monitor; }
   void call(MemberId id, const Signature& signature = {}) {
     CallLog& log = (*this)[id].calls();
-    log.start(signature, log.started() + 1, kAlgorithm, 0);
+    log.start(CallLog::prepare(signature, kAlgorithm, 0), log.started() + 1);
   }
 
   /// The member is blocked on another in some other group, until that fails.

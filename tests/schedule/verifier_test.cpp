@@ -224,6 +224,51 @@ TEST(Verifier, RejectsDependenciesThatMissAConflict) {
   EXPECT_TRUE(rejected(read_after_write, "no dependency", {.dependencies = none}));
 }
 
+/// The fusions of every rank, with one change.
+template <void (*kChange)(std::vector<Fusion>&)>
+Claims with_fusions() {
+  return {.fusions = [](const Schedule& schedule, Collective collective,
+                        const std::vector<std::vector<int>>& dependencies) {
+    std::vector<Fusion> fusions = find_fusions(schedule, collective, dependencies);
+    kChange(fusions);
+    return fusions;
+  }};
+}
+
+// Among three ranks, two_shot has two sends, the reduction, its send, and two receives.
+void fuse_with_a_term(std::vector<Fusion>& fusions) { fusions[2].send = 0; }
+void swap_the_replies(std::vector<Fusion>& fusions) {
+  std::swap(fusions[0].reply, fusions[1].reply);
+}
+void await_the_reduction(std::vector<Fusion>& fusions) { fusions[0].reply = 2; }
+void call_every_send_a_reply(std::vector<Fusion>& fusions) {
+  for (Fusion& fusion : fusions) fusion.is_reply = fusion.send != Fusion::kNone;
+}
+
+TEST(Verifier, RejectsAWrongFusion) {
+  const Group apart = group_of(all_reduce, "two_shot", {.size = 3, .count = 9});
+  EXPECT_TRUE(rejected(apart, "does not send its result", with_fusions<fuse_with_a_term>()));
+  EXPECT_TRUE(rejected(apart, "cannot take its reply", with_fusions<await_the_reduction>()));
+  EXPECT_TRUE(rejected(apart, "its reply is for step", with_fusions<swap_the_replies>()));
+  const Group in_place =
+      group_of(all_reduce, "two_shot", {.size = 3, .count = 9, .placement = Placement::in_place});
+  EXPECT_TRUE(rejected(in_place, "its reply may overwrite", with_fusions<swap_the_replies>()));
+  const Group ring = group_of(all_reduce, "ring", {.size = 3, .count = 9});
+  EXPECT_TRUE(rejected(ring, "reads nothing of it", with_fusions<call_every_send_a_reply>()));
+}
+
+TEST(Fusions, AreFoundInEveryAlgorithmThatSendsASum) {
+  for (const algorithms::Algorithm& algorithm : algorithms::algorithms_for(all_reduce)) {
+    const Group group(algorithm, {.size = 4, .count = 16});
+    const auto is_fused = [](const Schedule& schedule) {
+      return std::ranges::any_of(find_fusions(schedule, all_reduce, data_dependencies(schedule)),
+                                 [](const Fusion& fusion) { return fusion.send != Fusion::kNone; });
+    };
+    EXPECT_EQ(std::ranges::any_of(group.schedules, is_fused), algorithm.name != "one_shot")
+        << algorithm.name;
+  }
+}
+
 // Makes one change that no correct schedule survives, or returns false.
 bool mutate(Group& group, std::mt19937& random) {
   const auto pick = [&](auto& items) -> auto& { return items[random() % items.size()]; };

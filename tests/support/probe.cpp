@@ -37,6 +37,17 @@ class ProbedChannel final : public Channel {
   Progress flush(Peer to) override { return inner_->flush(to); }
   bool is_intact(Peer from) override { return inner_->is_intact(from); }
 
+  std::span<const Destination> begin_send(std::span<const Peer> to, const Outgoing& message,
+                                          bool is_reply) override {
+    if (probe_.stalls != nullptr && *probe_.stalls) return {};
+    return inner_->begin_send(to, message, is_reply);
+  }
+
+  void end_send(std::span<const Peer> to, const Outgoing& message) override {
+    inner_->end_send(to, message);
+    for (const Peer peer : to) tell(Direction::send, peer, message.envelope.bytes);
+  }
+
  private:
   void tell(Direction direction, Peer peer, std::size_t bytes) {
     if (probe_.on_message) probe_.on_message(direction, peer, bytes);

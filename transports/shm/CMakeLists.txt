@@ -1,1 +1,2 @@
-collectives_layer(shm SOURCES arena.cpp doorbell.cpp ends.cpp ring_writer.cpp segment.cpp shm.cpp)
+collectives_layer(shm
+  SOURCES arena.cpp channel.cpp doorbell.cpp ends.cpp ring_writer.cpp segment.cpp shm.cpp)

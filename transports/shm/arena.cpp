@@ -7,13 +7,20 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
+#include <cstdlib>
 
 namespace collectives::shm {
 namespace {
 
+std::size_t page_bytes() { return static_cast<std::size_t>(getpagesize()); }
+
 std::size_t whole_pages(std::size_t bytes) {
-  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  return (bytes + page - 1) / page * page;
+  return (bytes + page_bytes() - 1) & ~(page_bytes() - 1);
+}
+
+std::uintptr_t number_of(const std::byte* address) {
+  return reinterpret_cast<std::uintptr_t>(address);
 }
 
 }  // namespace
@@ -26,9 +33,9 @@ Arena::Arena()
 
 std::size_t Arena::find_gap(std::size_t bytes) const {
   std::size_t start = 0;
-  for (const auto& [offset, taken] : bytes_by_offset_) {
-    if (offset - start >= bytes) break;
-    start = offset + taken;
+  for (const auto& [offset, taken] : taken_) {
+    if (offset >= start + bytes) break;
+    start = std::max(start, offset + taken);
   }
   return start;
 }
@@ -42,12 +49,12 @@ Mapping Arena::allocate(std::size_t bytes) {
       mmap(nullptr, extent.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), offset);
   if (start == MAP_FAILED) throw system_error("map shared memory", errno);
   auto* const data = static_cast<std::byte*>(start);
-  bytes_by_offset_[extent.offset] = extent.bytes;
-  by_address_[data] = extent;
+  const auto pages = taken_.emplace(extent.offset, extent.bytes);
+  by_address_[data] = {extent.offset, bytes};
   is_used_.store(true, std::memory_order_relaxed);
   lock.unlock();
   Mapping memory(data,
-                 [self = shared_from_this(), extent](std::byte* own) { self->free(own, extent); });
+                 [self = shared_from_this(), pages](std::byte* own) { self->free(own, pages); });
 
   // Taken now, since a page that cannot be had when it is touched is a SIGBUS. A signal undoes the
   // call that it interrupts, so each is short.
@@ -60,32 +67,73 @@ Mapping Arena::allocate(std::size_t bytes) {
   return memory;
 }
 
-void Arena::free(std::byte* data, Extent extent) {
+void Arena::free(std::byte* data, Taken::iterator pages) {
   // A forked child shares the file, whose pages are still its parent's.
   if (getpid() != owner_) return;
+  const Extent extent{pages->first, pages->second};
   TEMP_FAILURE_RETRY(fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                                static_cast<off_t>(extent.offset),
                                static_cast<off_t>(extent.bytes)));
   const std::lock_guard lock(mutex_);
   by_address_.erase(data);
-  bytes_by_offset_.erase(extent.offset);
+  taken_.erase(pages);
   munmap(data, extent.bytes);
 }
 
-std::optional<std::size_t> Arena::offset_of(const std::byte* data, std::size_t bytes) const {
+/// From `data` on, if that range is within one allocation, and none of it is withdrawn.
+std::optional<Arena::Extent> Arena::rest_of_allocation(const std::byte* data,
+                                                       std::size_t bytes) const {
   if (!is_used_.load(std::memory_order_relaxed)) return {};
   const std::lock_guard lock(mutex_);
   const auto after = by_address_.upper_bound(data);
   if (after == by_address_.begin()) return {};
   const auto& [start, extent] = *std::prev(after);
-  const std::size_t within =
-      reinterpret_cast<std::uintptr_t>(data) - reinterpret_cast<std::uintptr_t>(start);
-  return within + bytes <= extent.bytes ? std::optional(extent.offset + within) : std::nullopt;
+  const std::size_t within = number_of(data) - number_of(start);
+  if (within + bytes > extent.bytes) return {};
+  const std::size_t offset = extent.offset + within;
+  for (const Extent& gone : withdrawn_) {
+    if (gone.offset < offset + bytes && offset < gone.offset + gone.bytes) return {};
+  }
+  return Extent{offset, extent.bytes - within};
+}
+
+std::optional<std::size_t> Arena::offset_of(const std::byte* data, std::size_t bytes) const {
+  const std::optional<Extent> rest = rest_of_allocation(data, bytes);
+  return rest ? std::optional(rest->offset) : std::nullopt;
+}
+
+std::optional<std::size_t> Arena::offset_for_writer(const std::byte* data, std::size_t bytes,
+                                                    std::span<const std::byte> output) const {
+  const std::optional<Extent> rest = rest_of_allocation(data, bytes);
+  if (!rest) return {};
+  const std::uintptr_t first = number_of(data) & ~(page_bytes() - 1);
+  const std::uintptr_t end =
+      std::min(whole_pages(number_of(data) + bytes), number_of(data) + rest->bytes);
+  const std::uintptr_t start = number_of(output.data());
+  return start <= first && end <= start + output.size() ? std::optional(rest->offset)
+                                                        : std::nullopt;
+}
+
+void Arena::withdraw(std::byte* data, std::size_t offset, std::size_t bytes) noexcept {
+  const std::size_t before = offset % page_bytes();
+  const Extent pages{offset - before, whole_pages(before + bytes)};
+  void* const start = mmap(data - before, pages.bytes, PROT_READ | PROT_WRITE,
+                           MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+  if (start == MAP_FAILED || TEMP_FAILURE_RETRY(pread(file_.get(), start, pages.bytes,
+                                                      static_cast<off_t>(pages.offset))) !=
+                                 static_cast<ssize_t>(pages.bytes)) {
+    std::perror("collectives: cannot take an allocated buffer back from a peer");
+    std::abort();
+  }
+  const std::lock_guard lock(mutex_);
+  taken_.emplace(pages.offset, pages.bytes);
+  withdrawn_.push_back(pages);
 }
 
 // A mapping may reach past the end of its file, and grows without the descriptor.
 ArenaView::ArenaView(const Descriptor& file)
-    : bytes_(whole_pages(1)), start_(mmap(nullptr, bytes_, PROT_READ, MAP_SHARED, file.get(), 0)) {
+    : bytes_(whole_pages(1)),
+      start_(mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0)) {
   if (start_ == MAP_FAILED) throw system_error("map a peer's shared memory", errno);
 }
 

@@ -2,6 +2,8 @@
 // that several readers get, which are so written once.
 #pragma once
 
+#include <collectives/transport.hpp>
+
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -10,37 +12,56 @@
 namespace collectives::shm {
 
 inline constexpr std::size_t kLineBytes = 64;
-inline constexpr std::size_t kWindowBytes = std::size_t{512} << 10;
+inline constexpr std::size_t kWindowBytes = std::size_t{256} << 10;
 
-/// Twice the window, so that a whole window fits wherever the last message ended; and room to round
-/// each of its messages up to a line.
-inline constexpr std::size_t kRingBytes = 2 * kWindowBytes + 4096;
+/// At least twice the window, so that a whole window fits wherever the last message ended; and room
+/// to round each of its messages up to a line. The rest lets one-way traffic run ahead.
+inline constexpr std::size_t kRingBytes = 4 * kWindowBytes + 4096;
+
+/// See SwapBuffers. Each direction brings as many as a pass can have chunks.
+inline constexpr std::size_t kSwapBytes = std::size_t{128} << 10;
+inline constexpr std::uint32_t kSwapCount = kWindowMessages;
 
 inline constexpr std::uint32_t kCellCount = 64;
 inline constexpr std::size_t kInlineBytes = 48;
 
 /// Where a payload is.
-enum class PayloadArea : std::uint32_t {
+enum class PayloadArea : std::uint8_t {
   cell,         ///< Beside its flag, so that one cache miss brings both.
   link_ring,    ///< At `position` in the ring of this link.
   shared_ring,  ///< At `position` in the writer's ring for several readers.
   arena,        ///< At `position` in the writer's Arena.
   writer,       ///< At the address `position` in the writer's private memory.
+  swap,         ///< In the swap buffer that the writer numbers `position`.
+  reader,       ///< At the address `position` in the reader's memory, as a ReplyOffer asked.
+};
+
+/// The part of the writer's Arena in which it wants the reply to a message.
+struct ReplyOffer {
+  std::uint64_t address;  ///< In the writer's memory. 0 if there is no offer.
+  std::uint64_t offset;
+  Stores stores;
+};
+
+/// Of a payload that is not in its cell.
+struct Reference {
+  std::uint64_t position;
+  ReplyOffer offer;
 };
 
 /// Announces one message.
 struct alignas(kLineBytes) Cell {
   /// The count of messages so far, this one included. Releases the cell and its payload.
   std::atomic<std::uint32_t> sequence;
-  std::uint32_t bytes : 29;
-  std::uint32_t area : 3;
+  PayloadArea area : 8;
+  std::uint32_t bytes : 24;
   std::uint64_t stamp;
   union {
-    std::uint64_t position;
+    Reference reference;
     std::array<std::byte, kInlineBytes> payload;
   };
 };
-static_assert(sizeof(Cell) == kLineBytes);
+static_assert(sizeof(Cell) == kLineBytes && kWindowBytes < 1 << 24);
 
 /// One direction between two processes. Processors fetch lines in pairs, so words that change at
 /// different times lie two lines apart.
@@ -59,8 +80,13 @@ struct LinkSegment {
   /// reading them has read what was sent. Both sides exchange it, which orders those reads.
   alignas(2 * kLineBytes) std::atomic<bool> closed;
 
+  /// While the reader writes to a ReplyOffer: the index of its cell, plus 1. The reader sets this
+  /// and then tests `closed`, and the writer does the opposite, so at least one sees the other.
+  std::atomic<std::uint32_t> replying;
+
   alignas(2 * kLineBytes) std::array<Cell, kCellCount> cells;
   alignas(4096) std::array<std::byte, kRingBytes> ring;
+  std::array<std::array<std::byte, kSwapBytes>, kSwapCount> swap;
 };
 
 }  // namespace collectives::shm

@@ -19,6 +19,15 @@ class RingWriter {
     copy_on_trial(to, from, bytes);
   }
 
+  /// Counts a payload that is to be written by ordinary stores elsewhere. False if copy() must have
+  /// it instead, to stream it or to time it.
+  bool lets_pass(std::size_t bytes) {
+    if (bytes < kLeastStreamedBytes) return true;
+    if (stores_ != Stores::cached || copies_ + 1 >= period_) return false;
+    ++copies_;
+    return true;
+  }
+
  private:
   static constexpr std::size_t kLeastStreamedBytes = std::size_t{8} << 10;
   static constexpr int kShortestPeriod = 4;

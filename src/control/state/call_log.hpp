@@ -47,21 +47,37 @@ class CallLog {
     finish();
   }
 
-  /// Notes the start of the next collective, and returns the running hash. `algorithm` is static,
-  /// and `algorithm_hash` is that of its text.
-  [[gnu::always_inline]] std::uint64_t start(const Signature& signature, std::uint64_t number,
-                                             const std::string_view& algorithm,
-                                             std::uint64_t algorithm_hash) {
+  /// What the log needs of a collective, each time that it is run.
+  struct Prepared {
+    std::uint64_t hash = 0;
+    std::uint64_t kind = 0;
+    std::uint64_t count = 0;
+    std::uint64_t scale = 0;
+    std::uint64_t batch = 0;
+    std::uint64_t algorithm = 0;
+  };
+
+  /// `algorithm` is static, and `algorithm_hash` is that of its text.
+  [[gnu::always_inline]] static Prepared prepare(const Signature& signature,
+                                                 const std::string_view& algorithm,
+                                                 std::uint64_t algorithm_hash) {
+    return {algorithm_hash + hash_of(signature),
+            pack_kind(signature),
+            signature.count,
+            std::bit_cast<std::uint64_t>(signature.scale),
+            pack_batch(signature),
+            reinterpret_cast<std::uintptr_t>(&algorithm)};
+  }
+
+  /// Notes the start of the next collective, and returns the running hash.
+  [[gnu::always_inline]] std::uint64_t start(const Prepared& collective, std::uint64_t number) {
     const std::uint64_t sequence = started_.load(std::memory_order_relaxed) + 1;
-    const std::uint64_t kind = pack_kind(signature);
-    const std::uint64_t batch = pack_batch(signature);
-    const std::uint64_t hash = hash_ = mix(hash_, algorithm_hash + hash_of(signature));
+    const std::uint64_t hash = hash_ = mix(hash_, collective.hash);
 
     Entry& entry = entries_[sequence % kKept];
     entry.sequence.store(0, std::memory_order_relaxed);
-    store_words(entry, number, hash, kind, signature.count,
-                std::bit_cast<std::uint64_t>(signature.scale), batch,
-                reinterpret_cast<std::uintptr_t>(&algorithm));
+    store_words(entry, number, hash, collective.kind, collective.count, collective.scale,
+                collective.batch, collective.algorithm);
     entry.sequence.store(sequence, std::memory_order_release);
     started_.store(sequence, std::memory_order_release);
     return hash;

@@ -49,14 +49,21 @@ struct Batch {
   }
 };
 
-/// True if any lane is a NaN or, with kOrInfinity, an infinity. It tests only the sum of the
-/// vectors, so huge values can raise a false alarm, which costs time and changes no result.
+/// True if any lane is a NaN or, with kOrInfinity, an infinity. It first tests the sum of the
+/// vectors. With kOrInfinity huge values can raise a false alarm, which changes no result.
 template <bool kOrInfinity, class Lanes, std::size_t kCount>
 COLLECTIVES_INLINE bool may_hold_nan(const Lanes (&vectors)[kCount]) {
   Lanes sum = vectors[0];
 #pragma GCC unroll 8
   for (std::size_t index = 1; index < kCount; ++index) sum += vectors[index];
-  return any(is_nan(kOrInfinity ? nan_unless_finite(sum) : sum));
+  if (!any(is_nan(kOrInfinity ? nan_unless_finite(sum) : sum))) [[likely]] {
+    return false;
+  }
+  // Infinities of both signs, as in gradients that have overflowed, add up to a NaN too.
+  auto found = is_nan(vectors[0]);
+#pragma GCC unroll 8
+  for (std::size_t index = 1; index < kCount; ++index) found |= is_nan(vectors[index]);
+  return kOrInfinity || any(found);
 }
 
 /// Reduces whole batches from element `first`, and returns where it stopped: at the remainder, or
