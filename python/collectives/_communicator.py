@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, Concatenate, NoReturn, ParamSpec, Self, TypeVar, Unpack
 
-from collectives import _calls, _native
+from collectives import _calls, _empty, _native
 from collectives._calls import Stream
 from collectives._errors import invalid
 from collectives._exit import at_exit
@@ -266,11 +266,18 @@ class Communicator:
     def allocate(self, size: int) -> memoryview:
         """That many zero bytes, which ranks on this host read where they are.
 
-        numpy.frombuffer() and torch.frombuffer() make an array of them.
+        empty() gives an array in such memory.
         """
         if not 0 <= size < 2**63:
             raise invalid(f"allocate: `size` is {size}, which is no number of bytes.")
         return self._handle.allocate(size) if size else memoryview(bytearray())
+
+    def empty(self, shape: _empty.Shape, dtype: Any) -> Array:
+        """A contiguous array of zeros in allocate()'s memory, which lasts as long as any view.
+
+        It is a CPU tensor if `dtype` is torch's, and otherwise a NumPy array.
+        """
+        return _empty.empty(self.allocate, shape, dtype)
 
     all_reduce = _blocking(_calls.all_reduce, _calls.elastic_all_reduce)
     reduce_scatter = _blocking(_calls.reduce_scatter)

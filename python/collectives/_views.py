@@ -26,6 +26,7 @@ _NAMES = {
     **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)},
 }
 _TYPES = {name: _native.DATA_TYPES.index(ours) for name, ours in _NAMES.items()}
+TYPE_NAMES = ", ".join(_TYPES)
 
 _DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _DLPACK_BYTES = {6: "bool", 10: "float8_e4m3fn", 12: "float8_e5m2"}
@@ -94,7 +95,7 @@ def _type_of(name: str) -> int:
         return _TYPES[name]
     except KeyError:
         advice = ". Pass a view of its real numbers" if name.startswith("complex") else ""
-        raise _Unusable(f"holds {name}, and not one of {', '.join(_TYPES)}{advice}") from None
+        raise _Unusable(f"holds {name}, and not one of {TYPE_NAMES}{advice}") from None
 
 
 def _of_tensor(tensor: Any, torch: Any) -> tuple[View, str]:

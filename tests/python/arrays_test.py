@@ -3,12 +3,14 @@
 import array
 import ctypes
 import random
+import resource
+import sys
 
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from jobs import on_ranks, raises
+from jobs import allocated_bytes, is_allocated, on_ranks, raises
 
 from collectives import Communicator, _calls
 
@@ -198,5 +200,67 @@ def test_allocated_memory_outlives_its_communicator():
         comm.all_reduce(values)
         comm.close()
         assert (values == 3).all()
+
+    on_ranks(2, body)
+
+
+def test_empty_gives_an_allocated_array_of_the_kind_that_its_type_has():
+    def body(comm):
+        for dtype in [*NUMPY_TYPES, *TORCH_TYPES, torch.bool, bool, float, "int16", np.float32]:
+            is_torch = isinstance(dtype, torch.dtype)
+            for shape in (5, (), [2, 3], (0, 3), torch.Size([4, 1]), np.array([2, 2]), np.array(3)):
+                values, like = comm.empty(shape, dtype), np.empty(shape)
+                assert type(values) is (torch.Tensor if is_torch else np.ndarray)
+                assert (values.shape, values.dtype) == (like.shape, dtype)
+                assert is_allocated(values) == (like.size > 0)
+                assert not any(values.reshape(-1).tolist())
+                values[...] = comm.rank() == 1
+                comm.broadcast(values, root=1)
+                assert values.reshape(-1).tolist() == [1] * like.size
+        with torch.device("meta"):
+            assert comm.empty(0, torch.int8).is_cpu and comm.empty(1, torch.int8).is_cpu
+        assert comm.empty((2, 2), torch.float32).detach_().requires_grad_().is_leaf
+
+    on_ranks(2, body)
+
+
+def test_an_empty_arrays_memory_lasts_as_long_as_its_last_view():
+    def body(comm):
+        arrays = [comm.empty((4, 1 << 16), dtype) for dtype in (np.int32, torch.int32)]
+        views = [arrays[0][1].T, torch.from_numpy(arrays[0]), arrays[1][2], arrays[1].numpy()]
+        comm.close()
+        held = allocated_bytes()
+        del arrays
+        for freed in (0, 1, 1, 2):
+            views[0][...] = 7
+            assert views.pop(0).max() == 7
+            assert held - allocated_bytes() == freed << 20
+
+    on_ranks(2, body)
+
+
+def test_empty_names_what_it_refuses():
+    def body(comm):
+        for shape, dtype, words in [
+            ((2, -1), float, "(2, -1), but a length cannot be negative"),
+            (2.0, torch.int8, "2.0, but must be an integer or a sequence"),
+            ((2, None), float, "(2, None), but must be an integer or a sequence"),
+            ((0, 2**40, 2**40), torch.int8, "too large"),
+            ((1,) * 99, float, "NumPy refuses `shape`"),
+            (2, torch.complex64, "torch.complex64, and not one of float64, float32"),
+            (2, object, "object, and not one of"),
+            (2, np.dtype("f4").newbyteorder(), "f4, and not one of"),
+            (2, "f32", "'f32', which is no type of NumPy or torch"),
+            (2, None, "None, which is no type of NumPy or torch"),
+        ]:
+            with raises("invalid_argument", words):
+                comm.empty(shape, dtype)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 24, 1 << 24))
+        with raises("unsupported", "empty: no memory for (16777216,) of float32"):
+            comm.empty(1 << 24, np.float32)
+        sys.modules["numpy"] = None
+        with raises("invalid_argument", "NumPy is not installed"):
+            comm.empty(2, "float32")
+        comm.all_reduce(comm.empty(2, torch.float32))
 
     on_ranks(2, body)

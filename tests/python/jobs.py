@@ -45,6 +45,23 @@ def wait_until_blocked(pid):
     wait_until(is_blocked)
 
 
+def _mappings():
+    """Start and end of the library's writable shared memory: allocations, and also links."""
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        if " rw-s " in line and "memfd:collectives" in line:
+            yield [int(address, 16) for address in line.split()[0].split("-")]
+
+
+def is_allocated(array):
+    address = array.data_ptr() if hasattr(array, "data_ptr") else array.ctypes.data
+    return any(start <= address < end for start, end in _mappings())
+
+
+def allocated_bytes():
+    """Only a difference between two of its results has a meaning."""
+    return sum(end - start for start, end in _mappings())
+
+
 def die():
     os.kill(os.getpid(), signal.SIGKILL)
 
