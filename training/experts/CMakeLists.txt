@@ -1,2 +1,2 @@
 collectives_training_part(experts
-  call_check.cpp exchange.cpp host_rows.cpp routing.cpp row_exchange.cpp)
+  call_check.cpp exchange.cpp host_rows.cpp rounds.cpp routing.cpp row_exchange.cpp values.cpp)

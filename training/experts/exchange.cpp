@@ -7,13 +7,16 @@
 
 #include "experts/call_check.hpp"
 #include "experts/row_exchange.hpp"
+#include "experts/values.hpp"
 
 namespace collectives {
 namespace {
 
 using experts::CallName;
+using experts::check_and_carry;
 using experts::check_call;
 using experts::RowCall;
+using experts::Toward;
 
 [[noreturn]] void refuse_here(const std::string& text,
                               ErrorCode code = ErrorCode::invalid_argument) {
@@ -25,7 +28,8 @@ using experts::RowCall;
 void check_members(const Communicator& comm, std::span<const MemberId> expected,
                    const char* since = "this batch was routed. Route it again") {
   if (std::ranges::equal(comm.members(), expected)) return;
-  if (comm.options().on_failure == OnFailure::replace) return;
+  if (comm.options().on_failure == OnFailure::replace && comm.size() == std::ssize(expected))
+    return;
   refuse_here(std::string("the members have changed since ") + since + ".",
               ErrorCode::membership_changed);
 }
@@ -44,6 +48,9 @@ std::string error_in_buffer(const RowCall& call, const std::string& role, ConstB
   }
   if (rows == 0) return {};
   if (buffer.data() == nullptr) return role + " is null.";
+  if (reinterpret_cast<std::uintptr_t>(buffer.data()) % size_of(buffer.type()) != 0) {
+    return role + " is not aligned to its element.";
+  }
   if (!buffer.memory()) return role + " does not say whether it is host or device memory.";
   if (buffer.memory() != call.memory) return role + " is host memory, and the other rows are not.";
   return {};
@@ -174,28 +181,26 @@ void ExpertExchange::combine(const ExpertRoutes& routes, ConstBuffer outputs,
     error = error_in_count("weights", weights.size(), routing.rank_of_choice.size());
   }
   if (error.empty()) error = error_in_device(*row_exchange_, call, "combine", "outputs");
-  check_call(*comm_, arguments_of(CallName::combine, call), error);
-  row_exchange_->combine(
-      call, experts::carry_values(*comm_, weights, routing.sent, routing.received, routing.rows));
+  row_exchange_->combine(call, check_and_carry(*comm_, arguments_of(CallName::combine, call), error,
+                                               routing, weights, Toward::rows));
 }
 
 std::vector<float> ExpertExchange::to_rows(const ExpertRoutes& routes,
                                            std::span<const float> of_choices) {
   const detail::ExpertRouting& routing = *routes.routing_;
   check_members(*comm_, routing.members);
-  check_call(*comm_, {routing.fingerprint, CallName::to_rows},
-             error_in_count("values", of_choices.size(), routing.rank_of_choice.size()));
-  return experts::carry_values(*comm_, of_choices, routing.sent, routing.received, routing.rows);
+  return check_and_carry(*comm_, {routing.fingerprint, CallName::to_rows},
+                         error_in_count("values", of_choices.size(), routing.rank_of_choice.size()),
+                         routing, of_choices, Toward::rows);
 }
 
 std::vector<float> ExpertExchange::to_choices(const ExpertRoutes& routes,
                                               std::span<const float> of_rows) {
   const detail::ExpertRouting& routing = *routes.routing_;
   check_members(*comm_, routing.members);
-  check_call(*comm_, {routing.fingerprint, CallName::to_choices},
-             error_in_count("values", of_rows.size(), routing.rows));
-  return experts::carry_values(*comm_, of_rows, routing.received, routing.sent,
-                               routing.rank_of_choice.size());
+  return check_and_carry(*comm_, {routing.fingerprint, CallName::to_choices},
+                         error_in_count("values", of_rows.size(), routing.rows), routing, of_rows,
+                         Toward::choices);
 }
 
 void ExpertExchange::refuse(std::string_view reason) {

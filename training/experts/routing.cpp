@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "experts/call_check.hpp"
@@ -16,7 +17,7 @@ using detail::ExpertRouting;
 using training::Fingerprint;
 
 using Ids = std::span<const std::int64_t>;
-using Table = std::vector<std::vector<std::size_t>>;
+using Table = RankLists<std::size_t>;
 
 std::string error_in_ids(Ids ids, std::size_t top_k, int experts) {
   using std::to_string;
@@ -34,15 +35,49 @@ std::uint64_t fingerprint_of(const ExpertOptions& options) {
   return Fingerprint().add(options.capacity_factor.value_or(0), options.placement).value();
 }
 
-/// Every rank's list, by rank.
-Table gather_table(Communicator& comm, const std::vector<std::size_t>& mine) {
-  std::vector<std::size_t> all(mine.size() * comm.size());
-  comm.all_gather(mine, all);
-  Table table;
-  for (auto row = all.begin(); row != all.end(); row += std::ssize(mine)) {
-    table.emplace_back(row, row + std::ssize(mine));
+bool has_experts_together(const ExpertOptions& options, int ranks) {
+  if (options.experts > ranks) return true;
+  std::vector<int> placement = options.placement;
+  std::ranges::sort(placement);
+  return std::ranges::adjacent_find(placement) != placement.end();
+}
+
+/// What a rank's note says of its batch. The ids follow, if they fit.
+struct Summary {
+  std::uint64_t fingerprint;
+  std::uint32_t tokens;
+  std::uint32_t choices;
+  std::uint64_t is_in_shared_memory;
+};
+static_assert(sizeof(Summary) == Notes::kSummaryWords * sizeof(std::uint32_t));
+
+bool shares_memory_with_all(const Communicator& comm) {
+  for (int rank = 0; rank < comm.size(); ++rank) {
+    if (rank != comm.rank() && comm.transport_to(rank) != "shm") return false;
   }
-  return table;
+  return true;
+}
+
+std::vector<std::uint32_t> note_of(const Communicator& comm, Ids ids, std::size_t top_k) {
+  const Summary summary{
+      Fingerprint().add(top_k, ids).value(), static_cast<std::uint32_t>(ids.size() / top_k),
+      static_cast<std::uint32_t>(ids.size()), shares_memory_with_all(comm) ? 1U : 0U};
+  if (ids.size() > Notes::most_choices(comm.size())) ids = {};
+  std::vector<std::uint32_t> note(Notes::kSummaryWords + ids.size());
+  std::memcpy(note.data(), &summary, sizeof summary);
+  std::ranges::transform(ids, note.begin() + Notes::kSummaryWords,
+                         [](std::int64_t id) { return static_cast<std::uint32_t>(id); });
+  return note;
+}
+
+Summary summary_in(std::span<const std::uint32_t> note) {
+  Summary summary{};
+  std::memcpy(&summary, note.data(), sizeof summary);
+  return summary;
+}
+
+std::span<const std::uint32_t> ids_in(std::span<const std::uint32_t> note) {
+  return note.subspan(Notes::kSummaryWords, summary_in(note).choices);
 }
 
 /// Returns how many choices of each rank's are kept, by the rank of their expert. Fills all of the
@@ -50,8 +85,8 @@ Table gather_table(Communicator& comm, const std::vector<std::size_t>& mine) {
 Table grant(Table& asked, const ExpertOptions& options, ExpertReport& report) {
   const std::size_t experts = options.placement.size();
   report.load.assign(experts, 0);
-  for (const auto& of_rank : asked) {
-    std::ranges::transform(report.load, of_rank, report.load.begin(), std::plus());
+  for (int rank = 0; rank < asked.ranks(); ++rank) {
+    std::ranges::transform(report.load, asked[rank], report.load.begin(), std::plus());
   }
   const auto total = static_cast<double>(std::reduce(report.load.begin(), report.load.end()));
   const double mean = total / options.experts;
@@ -61,11 +96,11 @@ Table grant(Table& asked, const ExpertOptions& options, ExpertReport& report) {
         static_cast<std::size_t>(std::min(std::ceil(*options.capacity_factor * mean), total));
   }
 
-  Table kept(asked.size(), std::vector<std::size_t>(asked.size()));
+  Table kept(asked.ranks(), asked.ranks());
   std::vector<std::size_t> room(experts, report.capacity.value_or(SIZE_MAX));
   report.dropped = report.load;
-  report.rows.assign(asked.size(), 0);
-  for (std::size_t rank = 0; rank < asked.size(); ++rank) {
+  report.rows.assign(asked.ranks(), 0);
+  for (int rank = 0; rank < asked.ranks(); ++rank) {
     for (std::size_t expert = 0; expert < experts; ++expert) {
       const std::size_t granted = asked[rank][expert] = std::min(asked[rank][expert], room[expert]);
       room[expert] -= granted;
@@ -83,58 +118,117 @@ Table grant(Table& asked, const ExpertOptions& options, ExpertReport& report) {
   return kept;
 }
 
-/// Keeps the first `granted` choices of each expert. Returns how many tokens go to each rank.
-std::vector<std::size_t> sort_choices(Ids ids, std::span<const int> placement,
-                                      std::vector<std::size_t> granted, ExpertRouting& routing) {
-  std::vector<std::size_t> crossings(routing.sent.size());
-  routing.rank_of_choice.assign(ids.size(), ExpertRouting::kDropped);
-  for (std::uint32_t token = 0, index = 0; index < ids.size(); ++token) {
-    for (const std::size_t end = index + routing.top_k; index < end; ++index) {
-      if (granted[ids[index]] == 0) {
-        routing.dropped.push_back(index);
-        continue;
+/// Fills a rank's routing from the ids of the whole group.
+class Router {
+ public:
+  Router(Communicator& comm, const ExpertOptions& options, ExpertRouting& routing)
+      : comm_(comm),
+        options_(options),
+        routing_(routing),
+        own_(comm.rank()),
+        size_(comm.size()),
+        granted_(size_, options.experts),
+        next_row_(options.experts),
+        last_token_(size_),
+        next_sent_(size_) {}
+
+  /// Each rank has every rank's ids, and so needs no collective.
+  void route_from_notes(const Notes& notes) {
+    for (int rank = 0; rank < size_; ++rank) {
+      for (const std::uint32_t id : ids_in(notes[rank])) ++granted_[rank][id];
+    }
+    lay_out();
+    Choice* received = routing_.received.all().data();
+    for (int rank = 0; rank < size_; ++rank) {
+      const std::span<const std::uint32_t> ids = ids_in(notes[rank]);
+      keep_granted(rank, ids, [&](Choice choice, int to) {
+        if (to == own_) *received++ = {choice.token, next_row_[ids[choice.index]]++};
+      });
+    }
+  }
+
+  /// Each rank works on its own ids alone, and tells the others what they need in three
+  /// collectives.
+  void route_by_collectives(Ids ids) {
+    for (const std::int64_t id : ids) ++granted_[own_][id];
+    comm_.all_gather(granted_[own_], granted_.all());
+    lay_out();
+    keep_granted(own_, ids, [](Choice, int) {});
+
+    Table traffic(size_, size_);
+    comm_.all_gather(routing_.report.traffic[own_], traffic.all());
+    for (int rank = 0; rank < size_; ++rank) {
+      std::ranges::copy(traffic[rank], routing_.report.traffic[rank].begin());
+    }
+
+    std::vector<std::uint64_t> leaving(routing_.sent.all().size());
+    std::vector<std::uint64_t> arriving(routing_.rows);
+    std::ranges::transform(routing_.sent.all(), leaving.begin(),
+                           [&](Choice choice) { return ids[choice.index] << 32 | choice.token; });
+    comm_.all_to_all_v(leaving, routing_.kept[own_], arriving, routing_.received.lengths());
+    std::ranges::transform(arriving, routing_.received.all().begin(), [&](std::uint64_t word) {
+      return Choice{static_cast<std::uint32_t>(word), next_row_[word >> 32]++};
+    });
+  }
+
+ private:
+  /// All that follows from how often each rank chose each expert.
+  void lay_out() {
+    ExpertReport& report = routing_.report;
+    routing_.kept = grant(granted_, options_, report);
+    report.traffic.assign(size_, std::vector<std::size_t>(size_));
+
+    std::vector<std::size_t> arriving(size_);
+    for (int rank = 0; rank < size_; ++rank) arriving[rank] = routing_.kept[rank][own_];
+    routing_.received = RankLists<Choice>(arriving);
+    routing_.sent = RankLists<Choice>(routing_.kept[own_]);
+    for (int rank = 0; rank < size_; ++rank) next_sent_[rank] = routing_.sent[rank].data();
+
+    for (int expert = 0; expert < options_.experts; ++expert) {
+      if (options_.placement[expert] != own_) continue;
+      next_row_[expert] = static_cast<std::uint32_t>(routing_.rows);
+      routing_.experts.push_back(expert);
+      routing_.counts.push_back(report.load[expert] - report.dropped[expert]);
+      routing_.rows += routing_.counts.back();
+    }
+  }
+
+  /// Calls `keep` with each choice of that rank's that is not dropped, and with its expert's rank.
+  /// Fills that rank's traffic, and for this rank the lists of its choices.
+  template <typename Id, typename Keep>
+  void keep_granted(int rank, std::span<const Id> ids, Keep keep) {
+    const std::span<std::size_t> granted = granted_[rank];
+    const std::span<std::size_t> traffic = routing_.report.traffic[rank];
+    const std::size_t top_k = ids.empty() ? 0 : ids.size() / routing_.tokens[rank];
+    std::ranges::fill(last_token_, UINT32_MAX);
+    for (std::uint32_t token = 0, index = 0; index < ids.size(); ++token) {
+      for (const std::size_t end = index + top_k; index < end; ++index) {
+        if (granted[ids[index]] == 0) {
+          if (rank == own_) routing_.dropped.push_back(index);
+          continue;
+        }
+        --granted[ids[index]];
+        const int to = options_.placement[ids[index]];
+        traffic[to] += std::exchange(last_token_[to], token) != token ? 1 : 0;
+        if (rank == own_) {
+          routing_.rank_of_choice[index] = to;
+          *next_sent_[to]++ = {token, index};
+        }
+        keep(Choice{token, index}, to);
       }
-      --granted[ids[index]];
-      const int rank = routing.rank_of_choice[index] = placement[ids[index]];
-      std::vector<Choice>& choices = routing.sent[rank];
-      crossings[rank] += choices.empty() || choices.back().token != token ? 1 : 0;
-      choices.push_back({token, index});
     }
   }
-  return crossings;
-}
 
-/// Tells each expert's rank of its choices, and gives each a row there.
-void announce_choices(Communicator& comm, Ids ids, std::span<const int> placement,
-                      const Table& kept, ExpertRouting& routing) {
-  std::vector<std::uint32_t> next_row(placement.size());
-  for (std::size_t expert = 0; expert < placement.size(); ++expert) {
-    if (placement[expert] != comm.rank()) continue;
-    next_row[expert] = static_cast<std::uint32_t>(routing.rows);
-    routing.experts.push_back(static_cast<int>(expert));
-    routing.counts.push_back(routing.report.load[expert] - routing.report.dropped[expert]);
-    routing.rows += routing.counts.back();
-  }
-
-  std::vector<std::uint64_t> leaving;
-  std::vector<std::uint64_t> arriving(routing.rows);
-  std::vector<std::size_t> receive_counts;
-  leaving.reserve(ids.size());
-  for (int rank = 0; rank < comm.size(); ++rank) {
-    receive_counts.push_back(kept[rank][comm.rank()]);
-    for (const auto [token, index] : routing.sent[rank])
-      leaving.push_back(ids[index] << 32 | token);
-  }
-  comm.all_to_all_v(leaving, kept[comm.rank()], arriving, receive_counts);
-
-  auto word = arriving.begin();
-  for (const std::size_t count : receive_counts) {
-    for (Choice& choice : routing.received.emplace_back(count)) {
-      choice = {static_cast<std::uint32_t>(*word), next_row[*word >> 32]++};
-      ++word;
-    }
-  }
-}
+  Communicator& comm_;
+  const ExpertOptions& options_;
+  ExpertRouting& routing_;
+  int own_;
+  int size_;
+  Table granted_;                        // By rank and expert. Until lay_out(), what is asked for.
+  std::vector<std::uint32_t> next_row_;  // By expert.
+  std::vector<std::uint32_t> last_token_;  // By the rank that it went to.
+  std::vector<Choice*> next_sent_;         // By rank.
+};
 
 }  // namespace
 
@@ -142,50 +236,30 @@ ExpertRouting make_routing(Communicator& comm, const ExpertOptions& options, Ids
                            std::size_t top_k) {
   ExpertRouting routing{.members = {comm.members().begin(), comm.members().end()},
                         .fingerprint = fingerprint_of(options),
-                        .top_k = top_k};
-  check_call(comm, {.fingerprint = routing.fingerprint}, error_in_ids(ids, top_k, options.experts));
-
-  // The count of tokens and a fingerprint travel behind the count for each expert.
-  std::vector<std::size_t> requests(options.experts);
-  for (const std::int64_t id : ids) ++requests[id];
-  requests.push_back(ids.size() / top_k);
-  requests.push_back(Fingerprint().add(top_k, ids).value());
-  Table granted = gather_table(comm, requests);
-  for (std::vector<std::size_t>& of_rank : granted) {
-    routing.tokens.push_back(of_rank[options.experts]);
-    routing.fingerprint = Fingerprint().add(routing.fingerprint, of_rank.back()).value();
-    of_rank.resize(options.experts);
+                        .top_k = top_k,
+                        .tokens = std::vector<std::size_t>(comm.size()),
+                        .has_experts_together = has_experts_together(options, comm.size())};
+  const std::string error = error_in_ids(ids, top_k, options.experts);
+  const Notes notes =
+      check_call(comm, {.fingerprint = routing.fingerprint}, error,
+                 error.empty() ? note_of(comm, ids, top_k) : std::vector<std::uint32_t>());
+  std::size_t most_choices = 0;
+  for (int rank = 0; rank < comm.size(); ++rank) {
+    const Summary summary = summary_in(notes[rank]);
+    routing.tokens[rank] = summary.tokens;
+    routing.fingerprint = Fingerprint().add(routing.fingerprint, summary.fingerprint).value();
+    routing.is_in_shared_memory &= summary.is_in_shared_memory != 0;
+    most_choices = std::max<std::size_t>(most_choices, summary.choices);
   }
 
-  const Table kept = grant(granted, options, routing.report);
-  for (const std::size_t count : kept[comm.rank()]) routing.sent.emplace_back().reserve(count);
-  routing.report.traffic =
-      gather_table(comm, sort_choices(ids, options.placement, granted[comm.rank()], routing));
-  announce_choices(comm, ids, options.placement, kept, routing);
+  routing.rank_of_choice.assign(ids.size(), ExpertRouting::kDropped);
+  Router router(comm, options, routing);
+  if (most_choices <= Notes::most_choices(comm.size())) {
+    router.route_from_notes(notes);
+  } else {
+    router.route_by_collectives(ids);
+  }
   return routing;
-}
-
-std::vector<float> carry_values(Communicator& comm, std::span<const float> values,
-                                const std::vector<std::vector<Choice>>& from,
-                                const std::vector<std::vector<Choice>>& to, std::size_t count) {
-  std::vector<float> leaving;
-  std::vector<std::size_t> send_counts;
-  std::vector<std::size_t> receive_counts;
-  leaving.reserve(values.size());
-  for (std::size_t rank = 0; rank < from.size(); ++rank) {
-    send_counts.push_back(from[rank].size());
-    receive_counts.push_back(to[rank].size());
-    for (const Choice& choice : from[rank]) leaving.push_back(values[choice.index]);
-  }
-  std::vector<float> arrived(count);
-  comm.all_to_all_v(leaving, send_counts, arrived, receive_counts);
-
-  std::vector<float> result(count);
-  auto value = arrived.begin();
-  for (const std::vector<Choice>& choices : to) {
-    for (const Choice& choice : choices) result[choice.index] = *value++;
-  }
-  return result;
 }
 
 }  // namespace collectives::experts

@@ -3,6 +3,8 @@
 
 #include <collectives/experts.hpp>
 
+#include "experts/rank_lists.hpp"
+
 namespace collectives::experts {
 
 /// The most choices that a rank may make, or its experts get. Two such lists fit in 32 bits.
@@ -27,10 +29,15 @@ struct ExpertRouting {
   std::size_t top_k = 1;
   std::vector<std::size_t> tokens;  ///< By rank.
   std::vector<int> rank_of_choice;
+  bool is_in_shared_memory = true;    ///< Whether every pair of ranks uses `shm`.
+  bool has_experts_together = false;  ///< Whether any rank has several.
 
   /// By the other rank, and in order of token. One rank's `sent` pairs with the other's `received`.
-  std::vector<std::vector<experts::Choice>> sent;
-  std::vector<std::vector<experts::Choice>> received;
+  experts::RankLists<experts::Choice> sent;
+  experts::RankLists<experts::Choice> received;
+
+  /// kept[i][j] is the length of rank i's sent[j].
+  experts::RankLists<std::size_t> kept;
 
   std::vector<int> experts;
   std::vector<std::size_t> counts;
@@ -46,11 +53,5 @@ namespace collectives::experts {
 /// A collective call, which checks the ids. `options` has a placement.
 detail::ExpertRouting make_routing(Communicator& comm, const ExpertOptions& options,
                                    std::span<const std::int64_t> ids, std::size_t top_k);
-
-/// A collective call. The value at the index of each choice in `from` goes to the index of its pair
-/// in `to`, among `count` that are otherwise 0.
-std::vector<float> carry_values(Communicator& comm, std::span<const float> values,
-                                const std::vector<std::vector<Choice>>& from,
-                                const std::vector<std::vector<Choice>>& to, std::size_t count);
 
 }  // namespace collectives::experts

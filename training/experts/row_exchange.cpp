@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "experts/device_rows.hpp"
 
@@ -12,39 +11,24 @@ namespace collectives::detail {
 namespace {
 
 using experts::Choice;
+using experts::Rounds;
 using experts::RowCall;
-
-/// What the busiest rank sends or receives in a round: little enough to stay in cache, unless that
-/// would make the messages short.
-std::size_t round_bytes(std::size_t peers) { return std::max<std::size_t>(peers, 4) * (128 << 10); }
 
 /// Whether the choice is the first of its token in the slice, and so stands for a row that crosses.
 bool leads(const Choice& choice, std::span<const Choice> slice) {
   return &choice == slice.data() || (&choice - 1)->token != choice.token;
 }
 
-std::span<const Choice> slice_of(const std::vector<Choice>& choices, Block tokens) {
+std::span<const Choice> slice_of(std::span<const Choice> choices, Block tokens) {
   return {std::ranges::lower_bound(choices, tokens.offset, {}, &Choice::token),
           std::ranges::lower_bound(choices, tokens.offset + tokens.count, {}, &Choice::token)};
 }
 
-/// The same on every rank.
-std::size_t count_rounds(const RowCall& call) {
-  const auto& traffic = call.routing.report.traffic;
-  if (call.mover != nullptr || traffic.size() == 1) return 1;
-  std::size_t most = 0;
-  for (std::size_t rank = 0; rank < traffic.size(); ++rank) {
-    std::size_t sent = 0;
-    std::size_t received = 0;
-    for (std::size_t peer = 0; peer < traffic.size(); ++peer) {
-      if (peer == rank) continue;
-      sent += traffic[rank][peer];
-      received += traffic[peer][rank];
-    }
-    most = std::max({most, sent, received});
-  }
-  const std::size_t bytes = most * call.width * size_of(call.out.type());
-  return 1 + std::min(most, bytes / round_bytes(traffic.size() - 1));
+/// A mover takes all rows at once.
+template <typename Choose>
+Rounds rounds_of(const RowCall& call, Choose choose) {
+  if (call.mover != nullptr) return {};
+  return choose(call.routing, call.width * size_of(call.out.type()));
 }
 
 }  // namespace
@@ -62,33 +46,47 @@ void ExpertRowExchange::with_own_kernels(RowCall call, Move move) {
   if (!call.stream) device().synchronize(mover.stream());
 }
 
+template <typename Visit>
+void ExpertRowExchange::for_each_choice(const RowCall& call, std::size_t token, Visit visit) {
+  const ExpertRouting& routing = call.routing;
+  for (const int rank : std::span(&routing.rank_of_choice[token * routing.top_k], routing.top_k)) {
+    if (rank == ExpertRouting::kDropped) continue;
+    Cursor& cursor = cursors_[rank];
+    const bool is_first = std::exchange(cursor.last_token, token) != token;
+    visit(rank, is_first ? std::optional(cursor.next_row++) : std::nullopt);
+  }
+}
+
 void ExpertRowExchange::dispatch(const RowCall& call) {
   if (call.needs_own_kernels()) {
     return with_own_kernels(call, [&](const RowCall& with_mover) { dispatch(with_mover); });
   }
   const int own = comm_.rank();
+  const int size = comm_.size();
+  const Rounds rounds = rounds_of(call, experts::rounds_for_dispatch);
   list_.clear();
-  for (const Round& round : rounds_of(call)) {
-    for (int rank = 0; rank < comm_.size(); ++rank) {
-      if (rank == own) continue;
-      for (const Choice& choice : round.sent[rank]) {
-        if (!leads(choice, round.sent[rank])) continue;
-        list_.start(list_.rows.size());
-        list_.add(choice.token);
-      }
+  for (std::size_t round = 0; round < rounds.count; ++round) {
+    const Block tokens = begin_round(call, rounds, round);
+    for (std::size_t token = tokens.offset; token < tokens.offset + tokens.count; ++token) {
+      for_each_choice(call, token, [&](int rank, std::optional<std::size_t> row) {
+        if (!row || (rank == own && !rounds.is_direct)) return;
+        list_.start(*row);
+        list_.add(token);
+      });
     }
-    const ConstBuffer arrived = cross(call, round.sent, round.received);
+    const ConstBuffer arrived = cross(call, rounds, sent_, received_);
+    if (rounds.is_direct) return;
 
     // The rank's own come first, since packing has just read many of them.
-    for (const Choice& choice : round.received[own]) {
+    for (const Choice& choice : received_.choices[own]) {
       list_.start(choice.index);
       list_.add(choice.token);
     }
-    std::size_t next = call.routing.tokens[own];
-    for (int rank = 0; rank < comm_.size(); ++rank) {
+    for (int rank = 0; rank < size; ++rank) {
       if (rank == own) continue;
-      for (const Choice& choice : round.received[rank]) {
-        if (leads(choice, round.received[rank])) ++next;
+      std::size_t next = call.routing.tokens[own] + received_.starts[rank];
+      for (const Choice& choice : received_.choices[rank]) {
+        if (leads(choice, received_.choices[rank])) ++next;
         list_.start(choice.index);
         list_.add(next - 1);
       }
@@ -101,73 +99,70 @@ void ExpertRowExchange::combine(const RowCall& call, std::span<const float> weig
   if (call.needs_own_kernels()) {
     return with_own_kernels(call, [&](const RowCall& with_mover) { combine(with_mover, weights); });
   }
-  const ExpertRouting& routing = call.routing;
   const int own = comm_.rank();
+  const int size = comm_.size();
+  const Rounds rounds = rounds_of(call, experts::rounds_for_combine);
   list_.clear();
-  for (const Round& round : rounds_of(call)) {
-    for (int rank = 0; rank < comm_.size(); ++rank) {
+  for (std::size_t round = 0; round < rounds.count; ++round) {
+    const Block tokens = begin_round(call, rounds, round);
+    for (int rank = 0; rank < size; ++rank) {
       if (rank == own) continue;
-      for (const Choice& choice : round.received[rank]) {
-        if (leads(choice, round.received[rank])) list_.start(list_.rows.size());
+      std::size_t next = received_.starts[rank];
+      for (const Choice& choice : received_.choices[rank]) {
+        if (leads(choice, received_.choices[rank])) list_.start(next++);
         list_.add(choice.index, weights[choice.index]);
       }
     }
-    const ConstBuffer arrived = cross(call, round.received, round.sent);
+    const ConstBuffer arrived = cross(call, rounds, received_, sent_);
 
-    std::vector<std::size_t> next = crossing_elements(round.sent, 1);
-    std::exclusive_scan(next.begin(), next.end(), next.begin(), routing.rows);
-    std::vector<std::size_t> last_token(next.size(), SIZE_MAX);
-    auto own_choice = round.received[own].begin();
-    const auto [first, count] = round.tokens;
-    for (std::size_t token = first; token < first + count; ++token) {
+    auto own_choice = received_.choices[own].begin();
+    for (std::size_t token = tokens.offset; token < tokens.offset + tokens.count; ++token) {
       list_.start(token);
-      for (const int rank :
-           std::span(&routing.rank_of_choice[token * routing.top_k], routing.top_k)) {
+      for_each_choice(call, token, [&](int rank, std::optional<std::size_t> row) {
         if (rank == own) {
           list_.add(own_choice->index, weights[own_choice->index]);
           ++own_choice;
-        } else if (rank != ExpertRouting::kDropped && last_token[rank] != token) {
-          last_token[rank] = token;
-          list_.add(next[rank]++);
+        } else if (row) {
+          list_.add(call.routing.rows + *row);
         }
-      }
+      });
     }
     sum(call, arrived, call.out);
   }
 }
 
-std::vector<ExpertRowExchange::Round> ExpertRowExchange::rounds_of(const RowCall& call) const {
-  std::vector<Round> rounds(count_rounds(call));
-  for (std::size_t index = 0; index < rounds.size(); ++index) {
-    const auto tokens_of = [&](int rank) {
-      const std::size_t first = call.routing.tokens[rank] * index / rounds.size();
-      return Block{first, call.routing.tokens[rank] * (index + 1) / rounds.size() - first};
-    };
-    Round& round = rounds[index];
-    round.tokens = tokens_of(comm_.rank());
-    for (int rank = 0; rank < comm_.size(); ++rank) {
-      round.sent.push_back(slice_of(call.routing.sent[rank], round.tokens));
-      round.received.push_back(slice_of(call.routing.received[rank], tokens_of(rank)));
+Block ExpertRowExchange::begin_round(const RowCall& call, const Rounds& rounds, std::size_t index) {
+  const int own = comm_.rank();
+  const int size = comm_.size();
+  const auto tokens_of = [&](int rank) {
+    const std::size_t first = call.routing.tokens[rank] * index / rounds.count;
+    return Block{first, call.routing.tokens[rank] * (index + 1) / rounds.count - first};
+  };
+  const auto fill = [&](Side& side, const auto& choices_with) {
+    side.choices.resize(size);
+    side.starts.resize(size);
+    side.counts.resize(size);
+    std::size_t start = 0;
+    for (int rank = 0; rank < size; ++rank) {
+      const std::span<const Choice> slice = side.choices[rank] = choices_with(rank);
+      std::size_t rows = rounds.padded_rows;
+      if (rows == 0 && (rank != own || rounds.is_direct)) {
+        rows = std::ranges::count_if(slice, [&](const Choice& one) { return leads(one, slice); });
+      }
+      side.starts[rank] = std::exchange(start, start + rows);
+      side.counts[rank] = rows * call.width;
     }
-  }
-  return rounds;
+    side.elements = start * call.width;
+  };
+  const Block tokens = tokens_of(own);
+  fill(sent_, [&](int rank) { return slice_of(call.routing.sent[rank], tokens); });
+  fill(received_, [&](int rank) { return slice_of(call.routing.received[rank], tokens_of(rank)); });
+  cursors_.clear();
+  for (const std::size_t start : sent_.starts) cursors_.push_back({start});
+  return tokens;
 }
 
-std::vector<std::size_t> ExpertRowExchange::crossing_elements(const Slices& slices,
-                                                              std::size_t width) const {
-  std::vector<std::size_t> counts(slices.size());
-  for (int rank = 0; rank < comm_.size(); ++rank) {
-    if (rank == comm_.rank()) continue;
-    for (const Choice& choice : slices[rank]) {
-      if (leads(choice, slices[rank])) counts[rank] += width;
-    }
-  }
-  return counts;
-}
-
-Buffer ExpertRowExchange::scratch(const RowCall& call, int area,
-                                  std::span<const std::size_t> counts) {
-  const std::size_t count = std::reduce(counts.begin(), counts.end());
+Buffer ExpertRowExchange::scratch(const RowCall& call, int area, std::size_t count) {
   const std::size_t bytes = count * size_of(call.out.type());
   const auto at = [&](void* data) { return Buffer(data, count, call.out.type(), call.memory); };
   if (count == 0) return at(nullptr);
@@ -183,16 +178,20 @@ Buffer ExpertRowExchange::scratch(const RowCall& call, int area,
   return at(bytes <= shared_[area].size() ? shared_[area].data() : unshared_[area].data());
 }
 
-ConstBuffer ExpertRowExchange::cross(const RowCall& call, const Slices& leaving,
-                                     const Slices& arriving) {
-  const std::vector<std::size_t> send_counts = crossing_elements(leaving, call.width);
-  const std::vector<std::size_t> receive_counts = crossing_elements(arriving, call.width);
-  const Buffer packed = scratch(call, 0, send_counts);
-  const Buffer arrived = scratch(call, 1, receive_counts);
+ConstBuffer ExpertRowExchange::cross(const RowCall& call, const Rounds& rounds, const Side& leaving,
+                                     const Side& arriving) {
+  const Buffer packed = scratch(call, 0, leaving.elements);
+  const Buffer arrived =
+      rounds.is_direct ? Buffer(call.out.data(), arriving.elements, call.out.type(), call.memory)
+                       : scratch(call, 1, arriving.elements);
   sum(call, {nullptr, 0, call.out.type(), call.memory}, packed);
+  if (rounds.padded_rows != 0) {
+    comm_.all_to_all(packed, arrived);
+    return arrived;
+  }
   CallOptions options;
   if (call.memory == MemoryKind::device) options.stream = call.mover->stream();
-  comm_.all_to_all_v(packed, send_counts, arrived, receive_counts, options);
+  comm_.all_to_all_v(packed, leaving.counts, arrived, arriving.counts, options);
   return arrived;
 }
 

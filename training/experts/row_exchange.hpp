@@ -4,7 +4,7 @@
 #include <array>
 
 #include "experts/host_rows.hpp"
-#include "experts/routing.hpp"
+#include "experts/rounds.hpp"
 
 namespace collectives::experts {
 
@@ -28,7 +28,8 @@ struct RowCall {
 namespace collectives::detail {
 
 /// Host rows move in rounds, each for a slice of every rank's tokens, so that what is packed is
-/// still in cache when it is unpacked. Rows for this rank's own experts are never packed.
+/// still in cache when it is unpacked. Rows for this rank's own experts are packed only in a
+/// direct dispatch.
 class ExpertRowExchange {
  public:
   using RowCall = experts::RowCall;
@@ -43,32 +44,48 @@ class ExpertRowExchange {
   void combine(const RowCall& call, std::span<const float> weights);
 
  private:
-  using Slices = std::vector<std::span<const experts::Choice>>;
+  /// The choices of a round that this rank has made, or those that its experts get. All are by
+  /// rank.
+  struct Side {
+    std::vector<std::span<const experts::Choice>> choices;
+    std::vector<std::size_t> starts;  ///< The first of the rows that cross for them.
+    std::vector<std::size_t> counts;  ///< Of the elements that cross.
+    std::size_t elements = 0;         ///< Their sum.
+  };
 
-  struct Round {
-    Block tokens;  ///< This rank's.
-    Slices sent;
-    Slices received;
+  /// How far for_each_choice() has come with the tokens that go to a rank.
+  struct Cursor {
+    std::size_t next_row;
+    std::size_t last_token = SIZE_MAX;
   };
 
   /// Calls `move` with the call, to which it has given the library's own mover.
   template <typename Move>
   void with_own_kernels(RowCall call, Move move);
 
-  [[nodiscard]] std::vector<Round> rounds_of(const RowCall& call) const;
-  [[nodiscard]] std::vector<std::size_t> crossing_elements(const Slices& slices,
-                                                           std::size_t width) const;
-  Buffer scratch(const RowCall& call, int area, std::span<const std::size_t> counts);
+  /// Fills both sides and sets the cursors, and returns this rank's tokens of the round.
+  Block begin_round(const RowCall& call, const experts::Rounds& rounds, std::size_t index);
+
+  /// Calls `visit` with the rank of each kept choice of a token, and with the row among `sent_`'s
+  /// that crosses for it, which only the first choice of each rank has. Tokens must come in order.
+  template <typename Visit>
+  void for_each_choice(const RowCall& call, std::size_t token, Visit visit);
+
+  Buffer scratch(const RowCall& call, int area, std::size_t count);
 
   /// Makes the listed sums, which are one for each token in `leaving`, and returns what the others
   /// made for the tokens in `arriving`.
-  ConstBuffer cross(const RowCall& call, const Slices& leaving, const Slices& arriving);
+  ConstBuffer cross(const RowCall& call, const experts::Rounds& rounds, const Side& leaving,
+                    const Side& arriving);
 
   /// Makes the listed sums of the call's input and of `arrived`, and empties the list.
   void sum(const RowCall& call, ConstBuffer arrived, Buffer out);
 
   Communicator& comm_;
   std::optional<LocalDevice> device_;
+  Side sent_;
+  Side received_;
+  std::vector<Cursor> cursors_;  // By rank.
   experts::RowList list_;
   std::array<Allocation<std::byte>, 2> shared_;
   std::array<std::vector<std::byte>, 2> unshared_;  // If the host gives no such memory.
