@@ -1,4 +1,5 @@
-collectives_test(experts SOURCES exchange_test.cpp USES collectives_experts collectives_support)
+collectives_test(experts SOURCES batch_sizes_test.cpp exchange_test.cpp
+                 USES collectives_experts collectives_support)
 target_include_directories(experts_test PRIVATE ../../cuda/stand_in ../../cuda/offload
                                                 ../../release/0.1.0/examples/experts)
 

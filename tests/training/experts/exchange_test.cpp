@@ -137,6 +137,9 @@ TEST(ExpertExchange, RefusesOneRanksBuffersOnAllAndGoesOn) {
     expect_refusal({token.data(), 2, MemoryKind::device}, "`out` is host memory");
     expect_refusal({token.data(), 2, DataType::i32, MemoryKind::host}, "one type");
     expect_refusal({nullptr, 2, DataType::f32, MemoryKind::host}, "null");
+    expect_refusal(
+        {reinterpret_cast<std::byte*>(token.data()) + 1, 2, DataType::f32, MemoryKind::host},
+        "not aligned");
     expect_refusal(out, "overlap");
     const auto on_device = [](auto& rows) { return Buffer(rows.data(), 2, MemoryKind::device); };
     expect_error(error_of([&] { exchange.dispatch(routes, on_device(token), on_device(out), 2); }),
