@@ -1,11 +1,10 @@
 """Every sample reaches every parameter once, wherever in a backward pass a worker dies."""
 
 import contextlib
-import itertools
 
 import pytest
 import torch
-from elastic_jobs import on_workers
+from elastic_jobs import in_lockstep, on_workers
 from jobs import die
 from torch import nn
 from torch.utils.data import DataLoader
@@ -24,27 +23,6 @@ class Tally(nn.Module):
 
     def forward(self, samples):
         return sum(table[samples].sum() for table in self.tables)
-
-
-def in_lockstep(comm, dies_at=None, midway=False):
-    """From now on all workers end each reduction before any goes on, so no death can undo it.
-
-    This one dies at the reduction of that number, counted from 0.
-    """
-    start, numbers = comm.all_reduce_async, itertools.count()
-
-    def reduce(*args, **options):
-        is_fatal = next(numbers) == dies_at
-        if is_fatal and not midway:
-            die()
-        request = start(*args, **options)
-        if is_fatal:
-            die()
-        request.wait()
-        comm.barrier()
-        return request
-
-    comm.all_reduce_async = reduce
 
 
 def train(deaths, accumulate=1, holds_back=True, **options):

@@ -1,8 +1,10 @@
 """Jobs of ElasticDataParallel, which newcomers join at a chosen step."""
 
+import itertools
+
 import torch
 import torch_jobs  # noqa: F401 (for what it imports)
-from jobs import FORK, Job, wait_until
+from jobs import FORK, Job, die, wait_until
 from torch import nn
 from torch.utils.data import DataLoader
 
@@ -17,6 +19,27 @@ def on_workers(size, body, killed=()):
     with Job() as job:
         job.found(size, body)
         return job.results(killed)
+
+
+def in_lockstep(comm, dies_at=None, midway=False):
+    """From now on all workers end each reduction before any goes on, so no death can undo it.
+
+    This one dies at the reduction of that number, counted from 0.
+    """
+    start, numbers = comm.all_reduce_async, itertools.count()
+
+    def reduce(*args, **options):
+        is_fatal = next(numbers) == dies_at
+        if is_fatal and not midway:
+            die()
+        request = start(*args, **options)
+        if is_fatal:
+            die()
+        request.wait()
+        comm.barrier()
+        return request
+
+    comm.all_reduce_async = reduce
 
 
 def with_waiting_newcomer(body, size=2, killed=(), newcomers=1):

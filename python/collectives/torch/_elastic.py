@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader
 
 from collectives._communicator import Communicator
 from collectives._errors import invalid
+from collectives.torch._bucket_memory import BucketMemory
 from collectives.torch._gradients import Averager, ReducersGroup
 from collectives.torch._replicas import ReplicaCheck
 from collectives.torch._sampler import ElasticSampler, SharedSampler
@@ -188,9 +189,11 @@ class ElasticDataParallel(nn.Module):
         if self._ddp:
             self._ddp.pop()._remove_autograd_hooks()
         options = self._ddp_options
+        are_views = bool(options.get("gradient_as_bucket_view"))
         averager = Averager(
             self.comm,
             self.module,
+            BucketMemory(self.comm, buckets_are_gradients=are_views),
             finds_unused=bool(
                 options.get("find_unused_parameters") and not options.get("static_graph")
             ),

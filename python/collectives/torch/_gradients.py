@@ -15,6 +15,7 @@ from collectives import _cuda
 from collectives._calls import ReduceOp
 from collectives._communicator import Communicator, Request
 from collectives._errors import Error, ErrorCode
+from collectives.torch._bucket_memory import BucketMemory
 from collectives.torch._operations import NAME, uncompiled
 from collectives.torch._plan import Plan, as_batch
 from collectives.torch._staging import flat
@@ -105,6 +106,7 @@ class Averager:
         self,
         comm: Communicator,
         module: nn.Module,
+        memory: BucketMemory,
         *,
         finds_unused: bool,
         on_start: Callable[[], None],
@@ -115,6 +117,7 @@ class Averager:
         With `finds_unused`, DDP ends each pass by counting the users of each parameter.
         """
         self._comm = comm
+        self._memory = memory
         self._finds_unused = finds_unused
         self._on_start = on_start
         self._on_averaged = on_averaged
@@ -122,7 +125,6 @@ class Averager:
         self._all_bytes = sum(its.nbytes for its in module.parameters() if its.requires_grad)
         self._bytes_left = 0
         self._in_flight: list[_Reduction] = []
-        self._means: dict[int, Tensor] = {}
         self._futures: list[tuple[Future[Tensor], Tensor]] = []
         self._stream: _cuda.Stream | None = None
 
@@ -132,9 +134,7 @@ class Averager:
             self._bytes_left = self._all_bytes
         gradients = bucket.buffer()
         self._bytes_left -= gradients.nbytes
-        mean = self._means.get(len(self._in_flight))
-        if mean is None or (mean.shape, mean.dtype) != (gradients.shape, gradients.dtype):
-            mean = self._means[len(self._in_flight)] = torch.empty_like(gradients)
+        mean = self._memory.prepare(len(self._in_flight), gradients)
         self._add(gradients, mean, "avg")
         future: Future[Tensor] = Future()
         self._futures.append((future, mean))
