@@ -200,7 +200,7 @@ void Reconnector::tick() {
              (has_connected_ || awaits_peer || !failure_.empty())) {
     trouble_ += interval_;
   }
-  if (trouble_ >= (awaits_peer ? kTimeForPeerToDial : timeout_ * 3 / 2)) {
+  if (trouble_ >= (awaits_peer ? kTimeForPeerToDial : time_to_reconnect(timeout_))) {
     const std::string& cause = failure_.empty() ? interruption_ : failure_;
     return end(format_text("nothing got through for {:.3g} s{}{}", seconds(trouble_),
                            cause.empty() ? "" : ": ", cause));

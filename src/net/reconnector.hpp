@@ -5,6 +5,12 @@
 
 namespace collectives::net {
 
+/// How long a connection between hosts is dialled in vain before it counts as broken. The failure
+/// detector has found a silent member by then.
+inline Clock::duration time_to_reconnect(Clock::duration heartbeat_timeout) {
+  return heartbeat_timeout * 3 / 2;
+}
+
 /// Keeps one ResumableStream connected, from an event loop. It dials again when the connection
 /// breaks, and also when it stalls, since TCP's own tries may come long after an outage has ended.
 /// Either end may dial. Both keep the connection with the highest attempt, and so agree on one.

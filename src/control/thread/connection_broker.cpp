@@ -1,6 +1,7 @@
 #include "control/thread/connection_broker.hpp"
 
 #include "net/listeners.hpp"
+#include "net/reconnector.hpp"
 
 namespace collectives::control {
 namespace {
@@ -51,7 +52,7 @@ void ConnectionBroker::connect(const ConnectionId& connection, SocketKind kind,
   // Only a network has faults that pass.
   const bool is_remote =
       (*roster_)[connection.peer].contact.domain != (*roster_)[self_].contact.domain;
-  if (is_remote) entry.redials_until = Clock::now() + heartbeat_timeout_ * 3 / 2;
+  if (is_remote) entry.redials_until = Clock::now() + net::time_to_reconnect(heartbeat_timeout_);
   dial(connection, entry);
 }
 
