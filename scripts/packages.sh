@@ -88,15 +88,18 @@ need_mpi_suites() {
   tar --extract --file "$folder/${mpi4py/==/-}.tar.gz" --directory "$folder"
 }
 
-# conda-forge's, beside the system's.
-need_latest_ucx() {
-  [[ ! -e build/ucx-latest/lib/libucp.so.0 ]] || return 0
+# need_conda_package FOLDER PACKAGE FILE: installs conda-forge's there, unless it has that file.
+need_conda_package() {
+  [[ ! -e $1/$3 ]] || return 0
   if ! command -v micromamba >/dev/null; then
-    echo "Install micromamba, or put a recent UCX in build/ucx-latest." >&2
+    echo "Install micromamba, or put a recent $2 in $1." >&2
     exit 1
   fi
-  micromamba create --quiet --yes --prefix "$PWD/build/ucx-latest" --channel conda-forge ucx
+  micromamba create --quiet --yes --prefix "$1" --channel conda-forge "$2"
 }
+
+# Beside the system's.
+need_latest_ucx() { need_conda_package "$PWD/build/ucx-latest" ucx lib/libucp.so.0; }
 
 # need_torch FOLDER VERSION: with all that builds and tests the Python package. That takes 6 GB.
 need_torch() {

@@ -65,7 +65,8 @@ Flags parse_flags(int argc, char** argv) {
   text("--timeout", flags.timeout, "TIME", "The limit on start-up and on a call's wait (10min)");
   text("--heartbeat-timeout", flags.heartbeat_timeout, "TIME", "The limit on silence (10s)");
   list("--against", flags.against, "PEER",
-       "Alternate with mpi, mpich, gloo, nccl, raise, or a module's path");
+       "Alternate with mpi, mpich, impi, mpich5, openmpi5, oneccl, gloo, nccl, raise, or a "
+       "module's path");
   text("--json", flags.json_path, "FILE", "Also write every batch's time there");
 
   auto* duration = text("--duration", flags.duration, "TIME", "Repeat checked calls for this long");

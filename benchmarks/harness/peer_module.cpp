@@ -29,8 +29,15 @@ std::string find_module(const std::string& name) {
     throw UsageError(
         "this build has no module for NCCL. Install CUDA and NCCL 2.28 or later, and build again.");
   }
-  throw UsageError(fmt::format(
-      "there is no peer '{}'. Give mpi, mpich, gloo, nccl, raise, or the path of a module.", name));
+  if (name == "impi" || name == "mpich5" || name == "openmpi5" || name == "oneccl") {
+    throw UsageError(fmt::format(
+        "this build has no module for {0}. Run `scripts/install-peers {0}`, and build as it says.",
+        name));
+  }
+  throw UsageError(
+      fmt::format("there is no peer '{}'. Give mpi, mpich, impi, mpich5, openmpi5, oneccl, gloo, "
+                  "nccl, raise, or the path of a module.",
+                  name));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <charconv>
 #include <sstream>
 
@@ -142,6 +143,19 @@ Options options_of(const Flags& flags) {
   return options;
 }
 
+void check_one_mpi(const std::vector<std::string>& peers) {
+  // oneCCL loads Intel MPI.
+  constexpr std::array kMpis{"mpi", "mpich", "impi", "mpich5", "openmpi5", "oneccl"};
+  std::vector<std::string_view> named;
+  for (const char* name : kMpis) {
+    if (std::ranges::count(peers, name) > 0) named.emplace_back(name);
+  }
+  if (named.size() > 1) {
+    throw UsageError(fmt::format(
+        "one process cannot hold two MPIs. Time {} and {} in separate jobs.", named[0], named[1]));
+  }
+}
+
 }  // namespace
 
 Settings parse_settings(int argc, char** argv) {
@@ -181,10 +195,7 @@ Settings parse_settings(int argc, char** argv) {
       .arguments = {argv, argv + argc},
       .plan = parse_fault_plan(flags.faults, flags.seed),
   };
-  if (std::ranges::count(flags.against, "mpi") > 0 &&
-      std::ranges::count(flags.against, "mpich") > 0) {
-    throw UsageError("one process cannot hold two MPIs. Time mpi and mpich in separate jobs.");
-  }
+  check_one_mpi(flags.against);
   if (flags.duration) {
     settings.duration = positive_time("--duration", *flags.duration);
     if (operation == Operation::sendrecv) throw UsageError("--duration needs a collective.");

@@ -205,6 +205,8 @@ TEST(Bench, RefusesBadFlags) {
   expect_refusal(command + "--transport pigeon", "no transport 'pigeon'");
   expect_refusal(command + "--against nobody", "no peer 'nobody'");
   expect_refusal(command + "--against mpi,mpich", "two MPIs");
+  expect_refusal(command + "--against oneccl,gloo,openmpi5",
+                 "Time openmpi5 and oneccl in separate");
   expect_refusal(command + "--json /dev/null/report", "cannot write /dev/null/report");
 }
 
