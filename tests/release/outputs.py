@@ -140,7 +140,7 @@ def commands(build):
         "bench-duration": build.written(f"{bench} --duration 1s --fault kill:2@call=1 --json"),
         "sweep": build.written(
             f"collectives sweep {brief} --iters 2 --runs 1 --ranks 2 --links shm --peers mpi"
-            " --algorithm auto,ring --json"
+            " --operation all_reduce --algorithm auto,ring --json"
         ),
     }
 

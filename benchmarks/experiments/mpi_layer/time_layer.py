@@ -13,11 +13,16 @@ import os
 import re
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[3] / "tools/measure"))
+from collectives_measure.launchers import under_intel_mpi
+from collectives_measure.links import LINKS
 
 HERE = Path(__file__).parent.resolve()
 ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
@@ -56,16 +61,12 @@ def imb_times(flags: argparse.Namespace, ranks: int, layer: list[str]) -> dict[i
     prefix = flags.prefix.resolve()
     with tempfile.NamedTemporaryFile("w") as sizes:
         print(*flags.sizes, sep="\n", file=sizes, flush=True)
-        launcher = [f"{prefix}/bin/mpiexec", "-bootstrap", "fork", "-hosts", "localhost"]
+        launcher = under_intel_mpi(prefix, LINKS["shm"], ranks)
         program = [f"{prefix}/bin/IMB-MPI1", flags.operation, "-npmin", str(ranks)]
         # Without -msglog, IMB cuts longer messages to 4 MiB.
         program += ["-msglog", str((max(flags.sizes) - 1).bit_length())]
         program += ["-msglen", sizes.name, "-iter", "10000,256"]
-        output = run(
-            [*launcher, "-n", str(ranks), *layer, *program],
-            I_MPI_FABRICS="shm",
-            LD_LIBRARY_PATH=f"{prefix}/lib",
-        )
+        output = run([*launcher.words, *layer, *program], **launcher.variables)
     rows = re.findall(r"(?m)^ +(\d+) +\d+ +[\d.]+ +([\d.]+) +[\d.]+$", output)
     return {int(size): float(slowest) for size, slowest in rows}
 

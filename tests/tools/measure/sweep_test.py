@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import unittest
+from pathlib import Path
 
 from measuring import BUILD, SCRIPT, Json, MeasureTest, launch, measure, model, result, sweep_of
 
@@ -15,7 +16,8 @@ sys.path.insert(0, str(SCRIPT.parent))
 from collectives_measure.record import read_record  # noqa: E402
 from collectives_measure.summary import summarize  # noqa: E402
 
-QUICK = ["--links=shm", "--ranks=2", "--sizes=1K", "--runs=1", "--iters=2", "--batches=2"]
+BRIEF = ["--links=shm", "--ranks=2", "--sizes=1K", "--runs=1", "--iters=2", "--batches=2"]
+QUICK = [*BRIEF, "--operation=all_reduce"]
 
 
 def needs(peer: str, launcher: str = "sh") -> object:
@@ -46,6 +48,11 @@ class Alone(SweepTest):
         self.assertIn(record["launches"][0]["host"]["processor"], text)
         # A ring of three takes four rounds, in each of which the whole moves once.
         self.assertRegex(text, r"\| 3 \| 1.5 KiB \|.*\* \|.*\| 4 \| 6 KiB \|")
+
+    def test_by_default_it_times_what_ddp_and_fsdp_call(self) -> None:
+        text = measure("sweep", *BRIEF, "--peers=none").stdout
+        for operation in ("all_reduce", "reduce_scatter", "all_gather"):
+            self.assertIn(f"## {operation} over shm", text)
 
     def test_all_algorithms_of_any_operation(self) -> None:
         operations = "--operation=barrier,sendrecv,all_to_all"
@@ -92,6 +99,23 @@ class Alone(SweepTest):
         self.assertEqual((self.folder / "collectives-bench.log").read_text(), "warn\nwarn\n")
         self.assertEqual(record["settings"]["environment"]["COLLECTIVES_LOG"], "warn")
         self.assertNotIn(secret, text + json.dumps(record))
+
+    def test_a_peer_runs_under_the_launcher_that_the_build_found(self) -> None:
+        installation, prefix = self.folder, self.folder / "intel"
+        self.folder = installation / "bin"
+        modules, mpiexec = installation / "lib/collectives", prefix / "bin/mpiexec"
+        for folder in (self.folder, modules, mpiexec.parent):
+            folder.mkdir(parents=True)
+        (modules / "bench-impi.so").touch()
+        (modules / "bench-impi.prefix").write_text(str(prefix))
+        flags = [*QUICK, self.bench_whose_ranks("true"), "--peers=impi", "--links=tcp"]
+        self.assert_refused(measure("sweep", *flags), "scripts/install-peers impi")
+
+        mpiexec.write_text('#!/bin/sh\necho "$I_MPI_COLL_INTRANODE on $FI_TCP_IFACE"; exit 7\n')
+        mpiexec.chmod(0o755)
+        done = measure("sweep", *flags)
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("pt2pt on lo", done.stderr)
 
     def test_a_wrong_result_ends_it_without_a_report(self) -> None:
         bench = self.bench_whose_ranks('set -- "$@" --against "$PEER"')
@@ -155,6 +179,17 @@ class Arithmetic(MeasureTest):
         self.assertIn("mean 2.83x, worst cell 1.00x", forced)
         self.assertIn("mean 1.00x, worst cell 0.50x (N = 2, 64 B)", fastest)
 
+    def test_the_headline_names_the_fastest_peer_of_each_cell(self) -> None:
+        text = self.summary(
+            [
+                launch([result(8, [1], 8), result(64, [10], 90)], 0, "impi"),
+                launch([result(8, [5], 10), result(64, [40], 20)], 0, "openmpi5", "ucc"),
+                launch([result(8, [1], 1), result(64, [10], 1)], 0, "mpi", "ucx ring"),
+            ]
+        )
+        self.assertIn("place | 2.00x | 0.50x | N = 2, 64 B, Open MPI 5 | 1 of 2 | 1.00x |", text)
+        self.assertIn("| 2 | 8.00x Intel MPI | 0.50x Open MPI 5 |", text)
+
     def test_the_time_is_the_median_and_the_spread_the_interquartile_range(self) -> None:
         text = self.summary([launch([result(8, [8, 9, 10, 12, 100])])])
         self.assertIn("| 2 | 8 B | 10.0 | 30% |", text)
@@ -172,7 +207,7 @@ class BesidePeers(SweepTest):
     def test_open_mpi_and_what_it_refuses(self) -> None:
         text, record = self.sweep("--peers=mpi", "--links=tcp", "--type=f32,bf16")
         self.assertRegex(text, r"\| 2 \| 1 KiB \|.*\| Open MPI tcp \|")
-        self.assertEqual(text.count("geometric mean"), 1)
+        self.assertEqual(text.count("each cell: geometric mean"), 1)
         self.assertIn("MPI cannot reduce bf16", text)
         self.assertIn("## all_reduce over tcp, bf16", text)
         self.assertEqual([bool(each["rival"]) for each in record["launches"]], [True, True, False])
@@ -195,6 +230,58 @@ class BesidePeers(SweepTest):
         flags = ["--peers=gloo", "--ranks=3", "--sizes=8,100K", "--placement=both"]
         text, _ = self.sweep(*flags, "--operation", operations)
         self.assertEqual(text.count("### Against Gloo"), 12)
+
+
+def loopback_packets() -> int:
+    rows = (line.split() for line in Path("/proc/net/dev").read_text().splitlines())
+    return next(int(row[2]) for row in rows if row[0] == "lo:")
+
+
+class BesidePeersOnRequest(SweepTest):
+    """Those of scripts/install-peers."""
+
+    def race(self, peer: str, settings: int, crowded_settings: int) -> None:
+        cores = os.sched_getaffinity(0)
+        self.addCleanup(os.sched_setaffinity, 0, cores)
+        os.sched_setaffinity(0, sorted(cores)[:2])
+        _, record = self.sweep(f"--peers={peer}", "--ranks=2,3", "--placement=both")
+        timed = [each for each in record["launches"] if each["rival"] and each["results"]]
+        beside_two = settings if len(cores) > 1 else crowded_settings
+        self.assertEqual(len(timed), beside_two + crowded_settings)
+        (self.folder / "sweep.json").unlink()
+        self.assert_uses_tcp(peer)
+
+    def assert_uses_tcp(self, peer: str) -> None:
+        """Some take a short cut through shared memory. Ours is put there, so as to send nothing."""
+        _, record = self.sweep(f"--peers={peer}", "--links=tcp", "--sizes=8", "--iters=200")
+        for each in record["launches"]:
+            command = each["command"].replace("--transport tcp", "--transport shm")
+            before = loopback_packets()
+            subprocess.run(command, shell=True, check=True, input=b"", stdout=subprocess.DEVNULL)
+            self.assertGreater(loopback_packets() - before, 2 * 3 * 200, command)
+
+    @needs("impi")
+    def test_intel_mpi(self) -> None:
+        self.race("impi", 1, 1)
+
+    @needs("mpich5")
+    def test_mpich_5(self) -> None:
+        self.race("mpich5", 2, 2)
+
+    @needs("openmpi5")
+    def test_open_mpi_5(self) -> None:
+        self.race("openmpi5", 3, 3)
+
+    @needs("oneccl")
+    def test_oneccl(self) -> None:
+        self.race("oneccl", 2, 1)
+
+    @needs("oneccl")
+    def test_oneccl_passes_the_check_in_each_of_its_operations(self) -> None:
+        operations = "reduce_scatter,reduce,broadcast,all_gather,all_to_all,all_to_all_v,barrier"
+        flags = ["--peers=oneccl", "--sizes=8,100K", "--placement=both"]
+        text, _ = self.sweep(*flags, "--operation", operations)
+        self.assertEqual(text.count("### Against oneCCL"), 12)
 
 
 if __name__ == "__main__":

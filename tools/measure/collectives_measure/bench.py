@@ -6,7 +6,8 @@ from typing import Any
 
 from .documents import parse, read_document
 from .errors import UsageError
-from .links import LINKS, launcher
+from .launchers import launcher
+from .links import LINKS
 from .programs import Command, Programs
 from .record import Host, Job, Launch, Result, Rival, Settings
 

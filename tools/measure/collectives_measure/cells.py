@@ -174,9 +174,25 @@ def at_fastest_setting(comparisons: dict[Point, list[Comparison]]) -> dict[Point
     }
 
 
+def at_lowest_ratio(comparisons: dict[Point, list[Comparison]]) -> dict[Point, Comparison]:
+    """Settings run in different launches. If the machine's speed changed between those, the
+    setting that looks fastest may not be the hardest to beat."""
+    return {
+        point: min(each, key=lambda comparison: comparison.ratio)
+        for point, each in comparisons.items()
+    }
+
+
+def mean_ratio(comparisons: dict[Point, Comparison]) -> float:
+    return geometric_mean(comparison.ratio for comparison in comparisons.values())
+
+
+def worst_cell(comparisons: dict[Point, Comparison]) -> Point:
+    return min(comparisons, key=lambda point: comparisons[point].ratio)
+
+
 def verdict(comparisons: dict[Point, Comparison]) -> str:
-    mean = geometric_mean(comparison.ratio for comparison in comparisons.values())
-    worst = min(comparisons, key=lambda point: comparisons[point].ratio)
+    mean, worst = mean_ratio(comparisons), worst_cell(comparisons)
     return f"geometric mean {mean:.2f}x, worst cell {comparisons[worst].ratio:.2f}x ({worst})"
 
 

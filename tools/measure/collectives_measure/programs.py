@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from .errors import LaunchError, UsageError
@@ -72,6 +73,13 @@ class Programs:
 
     def has_module(self, name: str) -> bool:
         return bool(self.libraries(f"collectives/bench-{name}.so"))
+
+    @cached_property
+    def prefixes(self) -> dict[str, Path]:
+        """Where the build found each peer of scripts/install-peers, if it is still there."""
+        notes = self.libraries("collectives/bench-*.prefix")
+        found = {note.stem.removeprefix("bench-"): Path(note.read_text()) for note in notes}
+        return {peer: prefix for peer, prefix in found.items() if (prefix / "bin/mpiexec").exists()}
 
     def build_sha256(self) -> str:
         digest = hashlib.sha256()

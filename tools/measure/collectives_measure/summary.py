@@ -8,18 +8,22 @@ from .cells import (
     Comparison,
     Figures,
     Grid,
+    Panel,
     Point,
     algorithms_of,
     at_fastest_setting,
+    at_lowest_ratio,
     comparisons_with,
     contested,
     gather,
     hardware_of,
+    mean_ratio,
     peers_of,
     subjects_of,
     verdict,
+    worst_cell,
 )
-from .links import peer_title
+from .links import peer_title, rival_title
 from .notation import format_number, format_size, table
 from .record import AUTO, Record
 
@@ -103,7 +107,7 @@ def _comparison_table(title: str, comparisons: dict[Point, list[Comparison]]) ->
             format_size(point.size),
             format_number(comparison.ours.time_us),
             *_timing_columns(comparison.theirs),
-            f"{peer_title(comparison.rival.peer)} {comparison.rival.setting}",
+            rival_title(comparison.rival),
             f"{comparison.ratio:.2f}",
         ]
         for point, comparison in fastest.items()
@@ -111,14 +115,7 @@ def _comparison_table(title: str, comparisons: dict[Point, list[Comparison]]) ->
     yield f"### {title}"
     yield table(["N", "size", "ours", "theirs", "spread", "p99", "setting", "ratio"], rows)
     yield f"Against the fastest setting in each cell: {verdict(fastest)}."
-
-    # Settings run in different launches. If the machine's speed changed between those, the
-    # setting that looks fastest may not be the hardest to beat.
-    hardest = {
-        point: min(each, key=lambda comparison: comparison.ratio)
-        for point, each in comparisons.items()
-    }
-    if hardest != fastest:
+    if (hardest := at_lowest_ratio(comparisons)) != fastest:
         yield f"Taking the lowest ratio in each cell instead: {verdict(hardest)}."
 
 
@@ -137,6 +134,48 @@ def _races(grid: Grid, algorithm: str) -> Iterator[str]:
         yield from _comparison_table(
             f"{against} the fastest peer", comparisons_with(grid, algorithm, peers)
         )
+
+
+def _cell_table(fastest: dict[Point, Comparison]) -> str:
+    """The ratio and the peer's name, with a row for each N and a column for each size."""
+    sizes = sorted({point.size for point in fastest})
+    texts = {
+        point: f"{comparison.ratio:.2f}x {peer_title(comparison.rival.peer)}"
+        for point, comparison in fastest.items()
+    }
+    rows = [
+        [ranks, *(texts.get(Point(ranks, size), NONE) for size in sizes)]
+        for ranks in sorted({point.ranks for point in fastest})
+    ]
+    return table(["N", *map(format_size, sizes)], rows)
+
+
+def _headlines(panels: dict[Panel, Grid]) -> Iterator[str]:
+    rows, details = [], []
+    for panel, grid in panels.items():
+        for algorithm in subjects_of(grid):
+            comparisons = comparisons_with(grid, algorithm, peers_of(grid))
+            if not comparisons:
+                continue
+            title = str(panel) if algorithm == AUTO else f"{panel}, by {algorithm}"
+            fastest = at_fastest_setting(comparisons)
+            worst = worst_cell(fastest)
+            rows.append(
+                [
+                    title,
+                    f"{mean_ratio(fastest):.2f}x",
+                    f"{fastest[worst].ratio:.2f}x",
+                    f"{worst}, {peer_title(fastest[worst].rival.peer)}",
+                    f"{sum(each.ratio < 1 for each in fastest.values())} of {len(fastest)}",
+                    f"{mean_ratio(at_lowest_ratio(comparisons)):.2f}x",
+                ]
+            )
+            details += [f"{title}:", _cell_table(fastest)]
+    if rows:
+        yield "## Against the fastest peer in each cell"
+        header = ["calls", "geometric mean", "worst cell", "where", "cells lost"]
+        yield table([*header, "mean of the lowest ratios"], rows)
+        yield from details
 
 
 def _conditions(record: Record) -> Iterator[str]:
@@ -172,6 +211,7 @@ def summarize(record: Record) -> str:
         LEGEND,
     ]
     panels = gather(record)
+    parts += _headlines(panels)
     for panel, grid in panels.items():
         parts.append(f"## {panel}")
         for algorithm in subjects_of(grid):

@@ -15,7 +15,16 @@ from . import bench
 from .documents import read_limited
 from .errors import UsageError
 from .explain import models_of
-from .links import LINKS, PEERS, is_crowded, is_setting, peer_title, rivals_of
+from .links import (
+    LINKS,
+    ON_REQUEST,
+    PEERS,
+    is_crowded,
+    is_setting,
+    peer_title,
+    rivals_of,
+    spinner_title,
+)
 from .notation import list_of, one_of, parse_size, whole_number
 from .programs import Programs, find_programs
 from .record import Job, Launch, Record, Rival, Settings, read_record, write_record
@@ -31,7 +40,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, metavar=value, help=text, default=default, type=kind)
 
     names = list_of(str)
-    add("--operation", "NAMES", "as for collectives-bench", "all_reduce", names)
+    operations = "all_reduce,reduce_scatter,all_gather"
+    add("--operation", "NAMES", "as for collectives-bench", operations, names)
     add("--ranks", "NUMBERS", "the values of N", "2,4,8", list_of(whole_number(1, 65_536)))
     add("--sizes", "SIZES", "in bytes", "8,1K,64K,1M,16M,64M", list_of(parse_size))
     add("--type", "NAMES", "data types, or all", "f32", names)
@@ -64,6 +74,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _absence_of(programs: Programs, peer: str) -> str | None:
+    if peer in ON_REQUEST and not (programs.has_module(peer) and peer in programs.prefixes):
+        return f"run `scripts/install-peers {peer}`, and build as it says"
     if not programs.has_module(peer):
         return "collectives-bench was built without it"
     if peer == "mpi" and not programs.mpirun:
@@ -73,14 +85,17 @@ def _absence_of(programs: Programs, peer: str) -> str | None:
     return None
 
 
+def _rivals_over(links: list[str]) -> list[Rival]:
+    return [rival for link in links for rival in rivals_of(Job("", link, 1, ""), forced=False)]
+
+
 def _choose_peers(
     programs: Programs, asked: list[str] | None, links: list[str]
 ) -> tuple[list[str], list[str]]:
     """The peers, and a note on each that is missing."""
     if asked == ["none"]:
         return [], []
-    jobs = [Job("", link, 1, "") for link in links]
-    possible = list(dict.fromkeys(rival.peer for job in jobs for rival in rivals_of(job, False)))
+    possible = list(dict.fromkeys(rival.peer for rival in _rivals_over(links)))
     peers, notes = [], []
     for peer in asked or possible:
         if peer not in possible:
@@ -141,12 +156,12 @@ def _new_record(options: argparse.Namespace, programs: Programs) -> Record:
         build_sha256=programs.build_sha256(),
         host_name=platform.node(),
     )
-    crowded = [str(ranks) for ranks in settings.ranks if is_crowded(ranks)]
-    if crowded and "mpich" in peers:
-        notes.append(
-            f"MPICH is left out at N = {', '.join(crowded)}:"
-            " it spins, so it needs a core for each rank."
-        )
+    if crowded := ", ".join(str(ranks) for ranks in settings.ranks if is_crowded(ranks)):
+        titles = (spinner_title(rival) for rival in _rivals_over(links) if rival.peer in peers)
+        notes += [
+            f"{title} is left out at N = {crowded}: it spins, so it needs a core for each rank."
+            for title in dict.fromkeys(filter(None, titles))
+        ]
     command = shlex.join(["collectives", "sweep", *sys.argv[2:]])
     return Record(settings, command, False, notes, [], [])
 
@@ -213,7 +228,7 @@ class _Sweep:
             rival
             for rival in rivals_of(job, settings.forced)
             if rival.peer in settings.peers
-            and not (rival.peer == "mpich" and is_crowded(job.ranks))
+            and not (spinner_title(rival) and is_crowded(job.ranks))
             and not refused(rival)
         ]
 

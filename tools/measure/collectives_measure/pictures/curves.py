@@ -26,7 +26,15 @@ from .style import BLUE, INK, add_legend, colours_of, new_figure, set_ticks
 
 Series = tuple[str, dict[Point, Figures], dict[str, Any]]
 
-PEER_LOOKS = [("#c53030", "s"), ("#6b46c1", "^"), ("#718096", "D"), ("#2f855a", "v")]
+PEER_LOOKS = [
+    ("#c53030", "s"),
+    ("#6b46c1", "^"),
+    ("#718096", "D"),
+    ("#2f855a", "v"),
+    ("#b7791f", "P"),
+    ("#b83280", "X"),
+    ("#2c7a7b", "<"),
+]
 MOST_TICKS = 6
 
 
