@@ -85,12 +85,13 @@ TEST_P(LateWriter, ChangesNothingWhenItWakes) {
   kill(ranks.back(), SIGCONT);
 }
 
+std::string name_of_policy(const ::testing::TestParamInfo<OnFailure>& test) {
+  return std::array{"raise", "shrink", "replace"}[static_cast<int>(test.param)];
+}
+
 INSTANTIATE_TEST_SUITE_P(Under, LateWriter,
                          ::testing::Values(OnFailure::raise, OnFailure::shrink, OnFailure::replace),
-                         [](const auto& test) {
-                           return std::array{"raise", "shrink",
-                                             "replace"}[static_cast<int>(test.param)];
-                         });
+                         name_of_policy);
 
 }  // namespace
 }  // namespace collectives::testing

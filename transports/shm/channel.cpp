@@ -52,30 +52,24 @@ class ShmChannel final : public Channel {
                                           bool is_reply) override {
     const std::size_t bytes = message.envelope.bytes;
     destinations_.clear();
+    begun_.clear();
     if (bytes <= kInlineBytes || !have_free_cells(to)) return {};
     if (is_reply && lend_reply_targets(to, bytes)) return destinations_;
     if (message.lasts && arena_.offset_of(message.data, bytes)) return {};  // It needs no copy.
     if (is_reply && lend_swap_buffers(to, bytes)) return destinations_;
 
-    std::byte* const room = find_room(to, bytes, begun_);
-    // The message that is replied to may be in a swap buffer, which would then come before this
-    // one.
-    const bool may_be_displaced = is_reply && begun_.area == PayloadArea::swap;
-    if (room != nullptr && !may_be_displaced && writer_for(to).lets_pass(bytes))
-      destinations_.push_back({room});
+    PayloadSlot slot;
+    std::byte* const room = find_room(to, bytes, slot);
+    if (room == nullptr || !writer_for(to).lets_pass(bytes)) return {};
+    destinations_.push_back({room});
+    begun_.assign(to.size(), slot);
     return destinations_;
   }
 
   void end_send(std::span<const Peer> to, const Outgoing& message) override {
-    if (begun_.area != PayloadArea::reader && begun_.area != PayloadArea::swap)
-      return publish(to, message.envelope, begun_);
-    for (const Peer peer : to) {
-      Pair& pair = *pairs_[peer];
-      // The swap buffer that has just been released is the next.
-      const bool is_swap = begun_.area == PayloadArea::swap;
-      pair.write->publish(message.envelope, {begun_.area, is_swap ? pair.swap.next().value_or(0)
-                                                                  : pair.reply_position});
-    }
+    for (std::size_t index = 0; index < to.size(); ++index)
+      write_ends_[to[index]]->publish(message.envelope, begun_[index]);
+    take(begun_.front(), message.envelope.bytes);
   }
 
   Progress peek(Peer from, Envelope& envelope, const std::byte*& data) override {
@@ -110,9 +104,9 @@ class ShmChannel final : public Channel {
   }
 
   bool is_intact(Peer from) override {
-    ReadEnd& end = *pairs_[from]->read;
-    if (std::exchange(pairs_[from]->is_replying, false)) end.end_reply();
-    return end.next() != nullptr;
+    // The library asks this once it has written all that it makes of the message.
+    read_ends_[from]->end_reply();
+    return read_ends_[from]->next() != nullptr;
   }
 
   Progress flush(Peer to) override {
@@ -141,10 +135,6 @@ class ShmChannel final : public Channel {
     SwapBuffers swap;
     std::optional<ReadEnd> read;
     std::optional<WriteEnd> write;
-
-    // Of a reply that begin_send() has begun.
-    std::uint64_t reply_position = 0;
-    bool is_replying = false;  // To a ReplyOffer.
   };
 
   [[nodiscard]] bool may_multicast() const { return pairs_.size() > 2; }
@@ -207,7 +197,12 @@ class ShmChannel final : public Channel {
   void publish(std::span<const Peer> to, const Envelope& envelope, const PayloadSlot& slot,
                const ReplyOffer& offer = {}) {
     for (const Peer peer : to) write_ends_[peer]->publish(envelope, slot, offer);
-    if (slot.area == PayloadArea::shared_ring) shared_space_.take(envelope.bytes);
+    take(slot, envelope.bytes);
+  }
+
+  /// A link keeps the account of its own memory.
+  void take(const PayloadSlot& slot, std::size_t bytes) {
+    if (slot.area == PayloadArea::shared_ring) shared_space_.take(bytes);
   }
 
   [[nodiscard]] ReplyOffer offer_for(const Outgoing& message) const {
@@ -218,28 +213,31 @@ class ShmChannel final : public Channel {
     return {reinterpret_cast<std::uintptr_t>(destination.data), *offset, destination.stores};
   }
 
-  /// The outputs of all the peers, or of none.
+  /// False unless every peer has offered its output. One that has given up since gets no reply.
   bool lend_reply_targets(std::span<const Peer> to, std::size_t bytes) {
     const auto offer_of = [&](Peer peer) { return read_ends_[peer]->reply_offer(bytes); };
     if (!std::ranges::all_of(to, offer_of)) return false;
-    begun_.area = PayloadArea::reader;
     for (const Peer peer : to) {
-      Pair& pair = *pairs_[peer];
-      pair.is_replying = true;
-      pair.reply_position = offer_of(peer)->address;
-      // One that has given up reads no reply.
-      if (std::byte* const target = pair.read->begin_reply())
-        destinations_.push_back({target, offer_of(peer)->stores});
+      const ReplyOffer& offer = *offer_of(peer);
+      begun_.push_back({PayloadArea::reader, offer.address});
+      if (std::byte* const target = read_ends_[peer]->begin_reply())
+        destinations_.push_back({target, offer.stores});
     }
     return true;
   }
 
-  /// The buffers that the peers' messages are in, or none.
+  /// False unless every peer's message is in one.
   bool lend_swap_buffers(std::span<const Peer> to, std::size_t bytes) {
-    const auto buffer_of = [&](Peer peer) { return read_ends_[peer]->swap_buffer(bytes); };
-    if (!std::ranges::all_of(to, buffer_of)) return false;
-    begun_.area = PayloadArea::swap;
-    for (const Peer peer : to) destinations_.push_back({buffer_of(peer)});
+    for (const Peer peer : to) {
+      const std::optional<std::uint32_t> number = read_ends_[peer]->swap_buffer(bytes);
+      if (!number) {
+        begun_.clear();
+        destinations_.clear();
+        return false;
+      }
+      begun_.push_back({PayloadArea::swap, *number});
+      destinations_.push_back({pairs_[peer]->swap.address_of(*number)});
+    }
     return true;
   }
 
@@ -366,7 +364,7 @@ class ShmChannel final : public Channel {
 
   // From begin_send() to end_send().
   std::vector<Destination> destinations_;
-  PayloadSlot begun_;
+  std::vector<PayloadSlot> begun_;  // For each peer.
 
   Descriptor shared_segment_;
   Mapping shared_ring_;

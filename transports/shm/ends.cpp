@@ -2,6 +2,8 @@
 
 #include <sys/uio.h>
 
+#include <thread>
+
 namespace collectives::shm {
 
 [[gnu::noinline]] void wake(std::atomic<bool>& asleep, Doorbell& doorbell) {
@@ -10,7 +12,9 @@ namespace collectives::shm {
 
 WriteEnd::~WriteEnd() {
   link_.closed.exchange(true);
-  // The reader may be stopped in the middle of its reply, and wake at any time.
+  // A healthy reader soon ends its reply. Any other may be stopped in it, and wake at any time.
+  for (int waits = 0; waits < 10 && link_.replying.load() != 0; ++waits)
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
   if (const std::uint32_t replying = link_.replying.load(); replying != 0) {
     const Cell& cell = link_.cells[(replying - 1) % kCellCount];
     arena_.withdraw(reinterpret_cast<std::byte*>(cell.reference.offer.address),
@@ -28,7 +32,7 @@ WriteEnd::~WriteEnd() {
     case PayloadArea::shared_ring:
       return shared_ring_.get() + position;
     case PayloadArea::arena:
-      // The view must not move when the reply is begun.
+      // The view grows for the reply now, since growing may move the payload.
       if (const ReplyOffer* offer = reply_offer(cell.bytes)) arena_.at(offer->offset, cell.bytes);
       return arena_.at(position, cell.bytes);
     case PayloadArea::reader:
@@ -40,11 +44,10 @@ WriteEnd::~WriteEnd() {
   return nullptr;
 }
 
-std::byte* ReadEnd::swap_buffer(std::size_t bytes) const {
+std::optional<std::uint32_t> ReadEnd::swap_buffer(std::size_t bytes) const {
   const Cell& cell = current();
-  return cell.area == PayloadArea::swap && cell.bytes == bytes
-             ? swap_.address_of(SwapBuffers::from_peers_number(cell.reference.position))
-             : nullptr;
+  if (cell.area != PayloadArea::swap || cell.bytes != bytes) return {};
+  return SwapBuffers::from_peers_number(cell.reference.position);
 }
 
 const ReplyOffer* ReadEnd::reply_offer(std::size_t bytes) const {
@@ -57,6 +60,7 @@ const ReplyOffer* ReadEnd::reply_offer(std::size_t bytes) const {
 std::byte* ReadEnd::begin_reply() {
   const Cell& cell = current();
   std::byte* const target = arena_.at(cell.reference.offer.offset, cell.bytes);
+  is_replying_ = true;
   link_.replying.store(read_ % kCellCount + 1);
   return is_closed() ? nullptr : target;
 }

@@ -4,6 +4,7 @@
 #include <collectives/transport.hpp>
 
 #include <cstring>
+#include <utility>
 
 #include "shm/arena.hpp"
 #include "shm/doorbell.hpp"
@@ -92,7 +93,7 @@ class WriteEnd {
     Cell& cell = link_.cells[written_ % kCellCount];
     cell.reference = {slot.position, offer};
     shows_arena_ |= slot.area == PayloadArea::arena;
-    if (slot.area == PayloadArea::swap) swap_.give_next();
+    if (slot.area == PayloadArea::swap) swap_.give(static_cast<std::uint32_t>(slot.position));
     if (slot.area == PayloadArea::link_ring) space.take(envelope.bytes);
     announce(cell, envelope, slot.area);
   }
@@ -160,15 +161,17 @@ class ReadEnd {
 
   // For a reply of `bytes` to the next message, which has come.
 
-  /// The memory of that message, if it passes to this rank on release().
-  [[nodiscard]] std::byte* swap_buffer(std::size_t bytes) const;
+  /// The one that holds that message, and that passes to this rank on release().
+  [[nodiscard]] std::optional<std::uint32_t> swap_buffer(std::size_t bytes) const;
 
   /// Null if it has none.
   [[nodiscard]] const ReplyOffer* reply_offer(std::size_t bytes) const;
 
   /// Where to write for that offer, until end_reply(). Null if the writer has given up.
   std::byte* begin_reply();
-  void end_reply() { link_.replying.store(0, std::memory_order_release); }
+  void end_reply() {
+    if (std::exchange(is_replying_, false)) link_.replying.store(0, std::memory_order_release);
+  }
 
   /// Copies a payload from the writer's private memory. False if the kernel forbids it, or if the
   /// writer gave up meanwhile.
@@ -206,6 +209,7 @@ class ReadEnd {
   SwapBuffers& swap_;
   pid_t writer_pid_;
   std::uint32_t read_ = 0;
+  bool is_replying_ = false;
 };
 
 }  // namespace collectives::shm

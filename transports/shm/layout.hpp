@@ -16,11 +16,11 @@ inline constexpr std::size_t kWindowBytes = std::size_t{256} << 10;
 
 /// At least twice the window, so that a whole window fits wherever the last message ended; and room
 /// to round each of its messages up to a line. The rest lets one-way traffic run ahead.
-inline constexpr std::size_t kRingBytes = 4 * kWindowBytes + 4096;
+inline constexpr std::size_t kRingBytes = 3 * kWindowBytes + 4096;
 
-/// See SwapBuffers. Each direction brings as many as a pass can have chunks.
+/// See SwapBuffers. Each direction brings a window of them.
 inline constexpr std::size_t kSwapBytes = std::size_t{128} << 10;
-inline constexpr std::uint32_t kSwapCount = kWindowMessages;
+inline constexpr std::uint32_t kSwapCount = kWindowBytes / kSwapBytes;
 
 inline constexpr std::uint32_t kCellCount = 64;
 inline constexpr std::size_t kInlineBytes = 48;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
+#include <tuple>
 
 #include "shm/layout.hpp"
 
@@ -36,7 +38,9 @@ class SwapBuffers {
   [[nodiscard]] std::optional<std::uint32_t> next() const {
     return held_count_ != 0 ? std::optional(held_[held_count_ - 1]) : std::nullopt;
   }
-  void give_next() { --held_count_; }
+  void give(std::uint32_t number) {
+    std::ignore = std::ranges::remove(std::span(held_).first(held_count_--), number);
+  }
   void keep(std::uint32_t number) { held_[held_count_++] = number; }
 
  private:
