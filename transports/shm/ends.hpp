@@ -111,7 +111,7 @@ class WriteEnd {
  private:
   [[gnu::always_inline]] void announce(Cell& cell, const Envelope& envelope, PayloadArea area) {
     cell.stamp = envelope.stamp;
-    cell.bytes = envelope.bytes & 0xffffff;
+    cell.bytes = envelope.bytes & 0x1fffffff;
     cell.area = area;
     cell.sequence.store(++written_, std::memory_order_release);
     wake_if_asleep(link_.reader_asleep, doorbell_);

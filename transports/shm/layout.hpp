@@ -26,7 +26,7 @@ inline constexpr std::uint32_t kCellCount = 64;
 inline constexpr std::size_t kInlineBytes = 48;
 
 /// Where a payload is.
-enum class PayloadArea : std::uint8_t {
+enum class PayloadArea : std::uint32_t {
   cell,         ///< Beside its flag, so that one cache miss brings both.
   link_ring,    ///< At `position` in the ring of this link.
   shared_ring,  ///< At `position` in the writer's ring for several readers.
@@ -53,15 +53,15 @@ struct Reference {
 struct alignas(kLineBytes) Cell {
   /// The count of messages so far, this one included. Releases the cell and its payload.
   std::atomic<std::uint32_t> sequence;
-  PayloadArea area : 8;
-  std::uint32_t bytes : 24;
+  std::uint32_t bytes : 29;
+  PayloadArea area : 3;
   std::uint64_t stamp;
   union {
     Reference reference;
     std::array<std::byte, kInlineBytes> payload;
   };
 };
-static_assert(sizeof(Cell) == kLineBytes && kWindowBytes < 1 << 24);
+static_assert(sizeof(Cell) == kLineBytes);
 
 /// One direction between two processes. Processors fetch lines in pairs, so words that change at
 /// different times lie two lines apart.
