@@ -38,7 +38,7 @@ struct ExpertReport {
   std::vector<std::size_t> rows;  ///< By rank: the rows that its experts get.
   int busiest_rank = 0;           ///< The first of those with the most rows.
 
-  /// traffic[i][j] of rank i's tokens go to rank j, and as many sums come back.
+  /// traffic[i][j] of rank i's tokens go to rank j.
   std::vector<std::vector<std::size_t>> traffic;
 };
 
@@ -121,7 +121,7 @@ class COLLECTIVES_API ExpertExchange {
 
   /// `out` gets, for each token, the sum of its experts' `outputs` times `weights`, which are laid
   /// out as the ids were; if empty, they are all 1. Dropped choices add nothing. Rows are f32 or
-  /// bf16. A rank sums its part of a token before that crosses, which rounds bf16 once more.
+  /// bf16. The sum of a token's several experts on another rank is rounded to bf16 once more.
   void combine(const ExpertRoutes& routes, ConstBuffer outputs, std::span<const float> weights,
                Buffer out, std::size_t width, const RowOptions& options = {});
 

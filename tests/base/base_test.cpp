@@ -81,7 +81,8 @@ TEST(Wire, ALengthWithoutItsBytesAllocatesNothing) {
 constexpr std::string_view kAlgorithm = "ring";
 
 TEST(CallLog, TheHashDependsOnEveryArgumentAndOnEarlierCalls) {
-  std::set<std::uint64_t> hashes{control::CallLog().start({}, 1, kAlgorithm, 1)};
+  std::set<std::uint64_t> hashes{
+      control::CallLog().start(control::CallLog::prepare({}, kAlgorithm, 1), 1)};
   const std::vector<Signature> signatures{{},
                                           {.collective = Collective::gather},
                                           {.reproducible = true},
@@ -94,8 +95,8 @@ TEST(CallLog, TheHashDependsOnEveryArgumentAndOnEarlierCalls) {
                                           {.batch_size = 1}};
   for (const Signature& signature : signatures) {
     control::CallLog log;
-    hashes.insert(log.start(CallLog::prepare(signature, kAlgorithm, 0), 1));
-    hashes.insert(log.start(CallLog::prepare({}, kAlgorithm, 0), 2));
+    hashes.insert(log.start(control::CallLog::prepare(signature, kAlgorithm, 0), 1));
+    hashes.insert(log.start(control::CallLog::prepare({}, kAlgorithm, 0), 2));
   }
   EXPECT_EQ(hashes.size(), 2 * signatures.size() + 1);
 }
@@ -105,7 +106,7 @@ TEST(CallLog, AReaderNeverSeesHalfOfARecord) {
   constexpr std::uint64_t kCalls = 200'000;
   const std::jthread writer([&] {
     for (std::uint64_t call = 1; call <= kCalls; ++call)
-      log.start(CallLog::prepare({.count = call}, kAlgorithm, 0), call);
+      log.start(control::CallLog::prepare({.count = call}, kAlgorithm, 0), call);
   });
   for (std::uint64_t started = 0; started < kCalls; started = log.started()) {
     if (const auto oldest = log.find(started - control::CallLog::kKept + 1)) {

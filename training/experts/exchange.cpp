@@ -7,14 +7,16 @@
 
 #include "experts/call_check.hpp"
 #include "experts/row_exchange.hpp"
+#include "experts/rows_in_check.hpp"
 #include "experts/values.hpp"
 
 namespace collectives {
 namespace {
 
+using experts::CallArguments;
+using experts::CallCheck;
 using experts::CallName;
 using experts::check_and_carry;
-using experts::check_call;
 using experts::RowCall;
 using experts::Toward;
 
@@ -94,7 +96,7 @@ MemoryKind memory_of(ConstBuffer in, ConstBuffer out) {
   return on_device ? MemoryKind::device : MemoryKind::host;
 }
 
-experts::CallArguments arguments_of(CallName name, const RowCall& call) {
+CallArguments arguments_of(CallName name, const RowCall& call) {
   // Only host rows cross in another way with a mover, which is in one round.
   const bool has_mover = call.mover != nullptr && call.memory == MemoryKind::host;
   return {call.routing.fingerprint, name, call.out.type(), call.width, call.memory,
@@ -146,8 +148,11 @@ void ExpertExchange::place(std::span<const int> placement) {
 
 ExpertRoutes ExpertExchange::route(std::span<const std::int64_t> expert_ids, std::size_t top_k) {
   check_members(*comm_, placed_on_, "the experts were placed. Call place()");
-  return ExpertRoutes(std::make_shared<detail::ExpertRouting>(
-      experts::make_routing(*comm_, options_, expert_ids, top_k)));
+  CallCheck& check = row_exchange_->check();
+  auto routing = std::make_shared<detail::ExpertRouting>(
+      experts::make_routing(check, options_, expert_ids, top_k));
+  check.expect(CallName::dispatch, *routing);
+  return ExpertRoutes(std::move(routing));
 }
 
 void ExpertExchange::dispatch(const ExpertRoutes& routes, ConstBuffer tokens, Buffer out,
@@ -158,8 +163,18 @@ void ExpertExchange::dispatch(const ExpertRoutes& routes, ConstBuffer tokens, Bu
   std::string error =
       error_in_rows(call, "`tokens`", call.routing.tokens[comm_->rank()], call.routing.rows);
   if (error.empty()) error = error_in_device(*row_exchange_, call, "dispatch", "tokens");
-  check_call(*comm_, arguments_of(CallName::dispatch, call), error);
-  row_exchange_->dispatch(call);
+
+  CallCheck& check = row_exchange_->check();
+  const CallArguments own = arguments_of(CallName::dispatch, call);
+  if (error.empty() && check.has_room_for(own)) {
+    experts::dispatch_in_check(check, own, call);
+    check.expect(CallName::combine, call.routing);
+  } else {
+    check.run(own, error);
+    // Before the rows move, which can fail on one rank alone.
+    check.expect(CallName::combine, call.routing);
+    row_exchange_->dispatch(call);
+  }
 }
 
 void ExpertExchange::combine(const ExpertRoutes& routes, ConstBuffer outputs,
@@ -181,15 +196,22 @@ void ExpertExchange::combine(const ExpertRoutes& routes, ConstBuffer outputs,
     error = error_in_count("weights", weights.size(), routing.rank_of_choice.size());
   }
   if (error.empty()) error = error_in_device(*row_exchange_, call, "combine", "outputs");
-  row_exchange_->combine(call, check_and_carry(*comm_, arguments_of(CallName::combine, call), error,
-                                               routing, weights, Toward::rows));
+
+  CallCheck& check = row_exchange_->check();
+  const CallArguments own = arguments_of(CallName::combine, call);
+  if (error.empty() && check.has_room_for(own)) {
+    experts::combine_in_check(check, own, call, weights);
+  } else {
+    row_exchange_->combine(call, weights,
+                           check_and_carry(check, own, error, routing, weights, Toward::rows));
+  }
 }
 
 std::vector<float> ExpertExchange::to_rows(const ExpertRoutes& routes,
                                            std::span<const float> of_choices) {
   const detail::ExpertRouting& routing = *routes.routing_;
   check_members(*comm_, routing.members);
-  return check_and_carry(*comm_, {routing.fingerprint, CallName::to_rows},
+  return check_and_carry(row_exchange_->check(), {routing.fingerprint, CallName::to_rows},
                          error_in_count("values", of_choices.size(), routing.rank_of_choice.size()),
                          routing, of_choices, Toward::rows);
 }
@@ -198,7 +220,7 @@ std::vector<float> ExpertExchange::to_choices(const ExpertRoutes& routes,
                                               std::span<const float> of_rows) {
   const detail::ExpertRouting& routing = *routes.routing_;
   check_members(*comm_, routing.members);
-  return check_and_carry(*comm_, {routing.fingerprint, CallName::to_choices},
+  return check_and_carry(row_exchange_->check(), {routing.fingerprint, CallName::to_choices},
                          error_in_count("values", of_rows.size(), routing.rows), routing, of_rows,
                          Toward::choices);
 }
@@ -207,7 +229,7 @@ void ExpertExchange::refuse(std::string_view reason) {
   // The others would throw this before they got to hear the reason.
   check_members(*comm_, placed_on_, "the experts were placed. Call place()");
   const std::string text(reason.empty() ? "the call was refused." : reason);
-  check_call(*comm_, {}, text);
+  row_exchange_->check().run({}, text);
   refuse_here(text);
 }
 

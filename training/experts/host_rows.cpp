@@ -2,6 +2,8 @@
 
 #include <collectives/transport.hpp>
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 
 namespace collectives::experts {
@@ -49,6 +51,21 @@ struct VectorSum {
     std::memcpy(&words, from, bytes);
     high += weight * reinterpret_cast<Floats>(kIsBf16 ? words & 0xffff0000 : words);
     if constexpr (kIsBf16) low += weight * reinterpret_cast<Floats>(words << 16);
+  }
+
+  /// As if `inner` were stored and then added. Its low 16 bits must be 0 if it is a NaN.
+  [[gnu::always_inline]] void add(const VectorSum& inner) {
+    if constexpr (kIsBf16) {
+      add_rounded(high, inner.high);
+      add_rounded(low, inner.low);
+    } else {
+      high += inner.high;
+    }
+  }
+
+  [[gnu::always_inline]] static void add_rounded(Floats& total, const Floats& term) {
+    const auto words = reinterpret_cast<Words>(term);
+    total += reinterpret_cast<Floats>((words + 0x7fff + (words >> 16 & 1)) & 0xffff0000);
   }
 
   [[gnu::always_inline]] void store(std::byte* to, std::size_t bytes) const {
@@ -122,8 +139,54 @@ template <std::size_t kBytes>
   }
 }
 
+/// Makes `kVectors` vectors of `bytes` each, from `at` on.
+template <std::size_t kBytes, bool kIsBf16, std::size_t kVectors>
+[[gnu::always_inline]] inline void sum_nested_vectors(std::span<const NestedTerm> terms,
+                                                      std::byte* out, std::size_t at,
+                                                      std::size_t bytes) {
+  using Sums = VectorSum<kBytes, kIsBf16>[kVectors];
+  const auto add = [&](Sums& sums, const NestedTerm& term) __attribute__((always_inline)) {
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < kVectors; ++i)
+      sums[i].add(term.row + at + i * kBytes, bytes, term.weight);
+  };
+  Sums outer;
+  for (auto term = terms.begin(); term != terms.end(); ++term) {
+    if (term->place == NestedTerm::outer) {
+      add(outer, *term);
+      continue;
+    }
+    Sums inner;
+    for (; term->place == NestedTerm::inner; ++term) add(inner, *term);
+    add(inner, *term);
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < kVectors; ++i) outer[i].add(inner[i]);
+  }
+#pragma GCC unroll 4
+  for (std::size_t i = 0; i < kVectors; ++i) outer[i].store(out + at + i * kBytes, bytes);
+}
+
+template <std::size_t kBytes, bool kIsBf16>
+[[gnu::always_inline]] inline void sum_nested_row(std::span<const NestedTerm> terms,
+                                                  std::span<std::byte> out) {
+  constexpr std::size_t kVectors = 2;  // Both sums of bf16 then fit in the registers.
+  std::size_t at = 0;
+  for (; at + kVectors * kBytes <= out.size(); at += kVectors * kBytes) {
+    sum_nested_vectors<kBytes, kIsBf16, kVectors>(terms, out.data(), at, kBytes);
+  }
+  for (; at < out.size(); at += kBytes) {
+    sum_nested_vectors<kBytes, kIsBf16, 1>(terms, out.data(), at,
+                                           std::min(kBytes, out.size() - at));
+  }
+}
+
 #ifdef __x86_64__
 [[gnu::target("avx2")]] void sum_with_avx2(const RowSums& sums) { sum_rows<32>(sums); }
+
+[[gnu::target("avx2")]] void sum_nested_with_avx2(std::span<const NestedTerm> terms, bool is_bf16,
+                                                  std::span<std::byte> out) {
+  is_bf16 ? sum_nested_row<32, true>(terms, out) : sum_nested_row<32, false>(terms, out);
+}
 #endif
 
 }  // namespace
@@ -133,6 +196,26 @@ void sum_on_host(const RowSums& sums) {
   if (__builtin_cpu_supports("avx2")) return sum_with_avx2(sums);
 #endif
   sum_rows<16>(sums);
+}
+
+void sum_nested(std::span<NestedTerm> terms, DataType type, std::span<std::byte> out) {
+  if (terms.size() == 1 && terms[0].weight == 1)
+    return copy_bytes(out.data(), terms[0].row, out.size());
+  // An inner sum that is the only term would be copied, so it is the outer one.
+  const bool is_flat =
+      !terms.empty() &&
+      std::ranges::all_of(terms.first(terms.size() - 1),
+                          [](const NestedTerm& term) { return term.place == NestedTerm::inner; });
+  for (NestedTerm& term : terms) {
+    if (is_flat) term.place = NestedTerm::outer;
+    // Only a weight could give a NaN low bits, whose carry would make a number of it.
+    if (type == DataType::bf16 && std::isnan(term.weight)) term.weight = NAN;
+  }
+  const bool is_bf16 = type == DataType::bf16;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return sum_nested_with_avx2(terms, is_bf16, out);
+#endif
+  is_bf16 ? sum_nested_row<16, true>(terms, out) : sum_nested_row<16, false>(terms, out);
 }
 
 }  // namespace collectives::experts

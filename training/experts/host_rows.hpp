@@ -30,4 +30,17 @@ struct RowList {
 /// The bits do not depend on the instruction set.
 void sum_on_host(const RowSums& sums);
 
+/// A term of a sum, or of an inner sum: one that is rounded to the rows' type, and is then a term.
+struct NestedTerm {
+  enum Place : std::uint8_t { outer, inner, last_inner };
+
+  const std::byte* row;
+  float weight;
+  Place place;
+};
+
+/// Makes one row in one pass, with the bits that sum_on_host() would give in two. It may
+/// change the `terms`.
+void sum_nested(std::span<NestedTerm> terms, DataType type, std::span<std::byte> out);
+
 }  // namespace collectives::experts

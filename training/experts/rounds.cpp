@@ -9,6 +9,10 @@ namespace {
 /// Shared memory copies about this much in the time that planning takes for one peer.
 constexpr std::size_t kMostPaddedBytes = 32 << 10;
 
+/// A longer block in a check is padded too far, or brings back too many rows that its sender could
+/// have summed, to be worth the collective that it saves.
+constexpr std::size_t kMostBytesInCheck = 40 << 10;
+
 /// The pass that a direct dispatch saves is worth more than staying in cache, up to so many rounds.
 constexpr std::size_t kMostRoundsMadeDirect = 2;
 
@@ -30,6 +34,30 @@ bool arrive_grouped(const detail::ExpertRouting& routing) {
     if (!std::ranges::equal(routing.kept[rank], routing.report.traffic[rank])) return false;
   }
   return true;
+}
+
+/// `rows` says how many go from one rank to another.
+template <typename Rows>
+std::optional<Room> room_for(const detail::ExpertRouting& routing, int own, std::size_t row_bytes,
+                             Rows rows) {
+  if (!routing.is_small || row_bytes == 0) return {};
+  const int size = routing.kept.ranks();
+  std::size_t longest_block = 0;
+  for (int from = 0; from < size; ++from) {
+    for (int to = 0; to < size; ++to) {
+      if (to != from) longest_block = std::max(longest_block, rows(from, to));
+    }
+  }
+  if (longest_block > kMostBytesInCheck / row_bytes) return {};
+
+  Room room{.is_padded = routing.is_in_shared_memory};
+  room.leaving.assign(size, round_up_coarsely(longest_block) * row_bytes);
+  room.arriving = room.leaving;
+  for (int rank = 0; rank < size && !room.is_padded; ++rank) {
+    room.leaving[rank] = rows(own, rank) * row_bytes;
+    room.arriving[rank] = rows(rank, own) * row_bytes;
+  }
+  return room;
 }
 
 }  // namespace
@@ -61,6 +89,18 @@ Rounds rounds_for_dispatch(const detail::ExpertRouting& routing, std::size_t row
   const bool is_direct = routing.kept.ranks() > 2 && rounds.padded_rows == 0 &&
                          rounds.count <= kMostRoundsMadeDirect && arrive_grouped(routing);
   return is_direct ? Rounds{.is_direct = true} : rounds;
+}
+
+std::optional<Room> room_for_dispatch(const detail::ExpertRouting& routing, int own,
+                                      std::size_t row_bytes) {
+  return room_for(routing, own, row_bytes,
+                  [&](int from, int to) { return routing.report.traffic[from][to]; });
+}
+
+std::optional<Room> room_for_combine(const detail::ExpertRouting& routing, int own,
+                                     std::size_t row_bytes) {
+  return room_for(routing, own, row_bytes,
+                  [&](int from, int to) { return routing.kept[to][from]; });
 }
 
 }  // namespace collectives::experts

@@ -22,4 +22,19 @@ Rounds rounds_for_combine(const detail::ExpertRouting& routing, std::size_t row_
 /// The same, unless the dispatch can be direct.
 Rounds rounds_for_dispatch(const detail::ExpertRouting& routing, std::size_t row_bytes);
 
+/// The bytes of rows that the check of a call can carry, by the other rank.
+struct Room {
+  std::vector<std::size_t> leaving{};
+  std::vector<std::size_t> arriving{};
+  bool is_padded = false;  ///< All are equal, on all ranks, for an all_to_all.
+};
+
+/// For a row of each token. Empty if the rows are better sent in rounds.
+std::optional<Room> room_for_dispatch(const detail::ExpertRouting& routing, int own,
+                                      std::size_t row_bytes);
+
+/// The same, for a row of each choice.
+std::optional<Room> room_for_combine(const detail::ExpertRouting& routing, int own,
+                                     std::size_t row_bytes);
+
 }  // namespace collectives::experts

@@ -49,7 +49,7 @@ struct Summary {
   std::uint32_t choices;
   std::uint64_t is_in_shared_memory;
 };
-static_assert(sizeof(Summary) == Notes::kSummaryWords * sizeof(std::uint32_t));
+static_assert(sizeof(Summary) == CallCheck::kSummaryWords * sizeof(std::uint32_t));
 
 bool shares_memory_with_all(const Communicator& comm) {
   for (int rank = 0; rank < comm.size(); ++rank) {
@@ -62,10 +62,10 @@ std::vector<std::uint32_t> note_of(const Communicator& comm, Ids ids, std::size_
   const Summary summary{
       Fingerprint().add(top_k, ids).value(), static_cast<std::uint32_t>(ids.size() / top_k),
       static_cast<std::uint32_t>(ids.size()), shares_memory_with_all(comm) ? 1U : 0U};
-  if (ids.size() > Notes::most_choices(comm.size())) ids = {};
-  std::vector<std::uint32_t> note(Notes::kSummaryWords + ids.size());
+  if (ids.size() > CallCheck::most_choices(comm.size())) ids = {};
+  std::vector<std::uint32_t> note(CallCheck::kSummaryWords + ids.size());
   std::memcpy(note.data(), &summary, sizeof summary);
-  std::ranges::transform(ids, note.begin() + Notes::kSummaryWords,
+  std::ranges::transform(ids, note.begin() + CallCheck::kSummaryWords,
                          [](std::int64_t id) { return static_cast<std::uint32_t>(id); });
   return note;
 }
@@ -77,7 +77,7 @@ Summary summary_in(std::span<const std::uint32_t> note) {
 }
 
 std::span<const std::uint32_t> ids_in(std::span<const std::uint32_t> note) {
-  return note.subspan(Notes::kSummaryWords, summary_in(note).choices);
+  return note.subspan(CallCheck::kSummaryWords, summary_in(note).choices);
 }
 
 /// Returns how many choices of each rank's are kept, by the rank of their expert. Fills all of the
@@ -133,14 +133,14 @@ class Router {
         next_sent_(size_) {}
 
   /// Each rank has every rank's ids, and so needs no collective.
-  void route_from_notes(const Notes& notes) {
+  void route_from_notes(const CallCheck& check) {
     for (int rank = 0; rank < size_; ++rank) {
-      for (const std::uint32_t id : ids_in(notes[rank])) ++granted_[rank][id];
+      for (const std::uint32_t id : ids_in(check.note_from(rank))) ++granted_[rank][id];
     }
     lay_out();
     Choice* received = routing_.received.all().data();
     for (int rank = 0; rank < size_; ++rank) {
-      const std::span<const std::uint32_t> ids = ids_in(notes[rank]);
+      const std::span<const std::uint32_t> ids = ids_in(check.note_from(rank));
       keep_granted(rank, ids, [&](Choice choice, int to) {
         if (to == own_) *received++ = {choice.token, next_row_[ids[choice.index]]++};
       });
@@ -232,20 +232,20 @@ class Router {
 
 }  // namespace
 
-ExpertRouting make_routing(Communicator& comm, const ExpertOptions& options, Ids ids,
+ExpertRouting make_routing(CallCheck& check, const ExpertOptions& options, Ids ids,
                            std::size_t top_k) {
+  Communicator& comm = check.comm();
   ExpertRouting routing{.members = {comm.members().begin(), comm.members().end()},
                         .fingerprint = fingerprint_of(options),
                         .top_k = top_k,
                         .tokens = std::vector<std::size_t>(comm.size()),
                         .has_experts_together = has_experts_together(options, comm.size())};
   const std::string error = error_in_ids(ids, top_k, options.experts);
-  const Notes notes =
-      check_call(comm, {.fingerprint = routing.fingerprint}, error,
-                 error.empty() ? note_of(comm, ids, top_k) : std::vector<std::uint32_t>());
+  check.run({.fingerprint = routing.fingerprint}, error,
+            error.empty() ? note_of(comm, ids, top_k) : std::vector<std::uint32_t>());
   std::size_t most_choices = 0;
   for (int rank = 0; rank < comm.size(); ++rank) {
-    const Summary summary = summary_in(notes[rank]);
+    const Summary summary = summary_in(check.note_from(rank));
     routing.tokens[rank] = summary.tokens;
     routing.fingerprint = Fingerprint().add(routing.fingerprint, summary.fingerprint).value();
     routing.is_in_shared_memory &= summary.is_in_shared_memory != 0;
@@ -254,8 +254,9 @@ ExpertRouting make_routing(Communicator& comm, const ExpertOptions& options, Ids
 
   routing.rank_of_choice.assign(ids.size(), ExpertRouting::kDropped);
   Router router(comm, options, routing);
-  if (most_choices <= Notes::most_choices(comm.size())) {
-    router.route_from_notes(notes);
+  routing.is_small = most_choices <= CallCheck::most_choices(comm.size());
+  if (routing.is_small) {
+    router.route_from_notes(check);
   } else {
     router.route_by_collectives(ids);
   }

@@ -16,6 +16,17 @@ struct Choice {
   std::uint32_t index;  ///< For that rank, among its ids; for the expert's, among its rows.
 };
 
+/// Whether the choice is the first of its token in the slice, and so stands for a row that crosses.
+inline bool leads(const Choice& choice, std::span<const Choice> slice) {
+  return &choice == slice.data() || (&choice - 1)->token != choice.token;
+}
+
+/// Whether the choice is the only one of its token in the slice. Its output then crosses as it is,
+/// and is weighted by the token's rank.
+inline bool is_alone(const Choice& choice, std::span<const Choice> slice) {
+  return leads(choice, slice) && (&choice == &slice.back() || leads(*(&choice + 1), slice));
+}
+
 }  // namespace collectives::experts
 
 namespace collectives::detail {
@@ -29,6 +40,7 @@ struct ExpertRouting {
   std::size_t top_k = 1;
   std::vector<std::size_t> tokens;  ///< By rank.
   std::vector<int> rank_of_choice;
+  bool is_small = false;              ///< Whether every rank's ids fit in its note.
   bool is_in_shared_memory = true;    ///< Whether every pair of ranks uses `shm`.
   bool has_experts_together = false;  ///< Whether any rank has several.
 
@@ -50,8 +62,10 @@ struct ExpertRouting {
 
 namespace collectives::experts {
 
+class CallCheck;
+
 /// A collective call, which checks the ids. `options` has a placement.
-detail::ExpertRouting make_routing(Communicator& comm, const ExpertOptions& options,
+detail::ExpertRouting make_routing(CallCheck& check, const ExpertOptions& options,
                                    std::span<const std::int64_t> ids, std::size_t top_k);
 
 }  // namespace collectives::experts

@@ -1,9 +1,6 @@
 #include "experts/row_exchange.hpp"
 
-#include <collectives/error.hpp>
-
 #include <algorithm>
-#include <bit>
 
 #include "experts/device_rows.hpp"
 
@@ -14,11 +11,6 @@ using experts::Choice;
 using experts::Rounds;
 using experts::RowCall;
 
-/// Whether the choice is the first of its token in the slice, and so stands for a row that crosses.
-bool leads(const Choice& choice, std::span<const Choice> slice) {
-  return &choice == slice.data() || (&choice - 1)->token != choice.token;
-}
-
 std::span<const Choice> slice_of(std::span<const Choice> choices, Block tokens) {
   return {std::ranges::lower_bound(choices, tokens.offset, {}, &Choice::token),
           std::ranges::lower_bound(choices, tokens.offset + tokens.count, {}, &Choice::token)};
@@ -28,7 +20,7 @@ std::span<const Choice> slice_of(std::span<const Choice> choices, Block tokens) 
 template <typename Choose>
 Rounds rounds_of(const RowCall& call, Choose choose) {
   if (call.mover != nullptr) return {};
-  return choose(call.routing, call.width * size_of(call.out.type()));
+  return choose(call.routing, call.row_bytes());
 }
 
 }  // namespace
@@ -52,8 +44,9 @@ void ExpertRowExchange::for_each_choice(const RowCall& call, std::size_t token, 
   for (const int rank : std::span(&routing.rank_of_choice[token * routing.top_k], routing.top_k)) {
     if (rank == ExpertRouting::kDropped) continue;
     Cursor& cursor = cursors_[rank];
-    const bool is_first = std::exchange(cursor.last_token, token) != token;
-    visit(rank, is_first ? std::optional(cursor.next_row++) : std::nullopt);
+    const Choice& choice = sent_.choices[rank][cursor.next_choice++];
+    const bool is_first = leads(choice, sent_.choices[rank]);
+    visit(choice, rank, is_first ? std::optional(cursor.next_row++) : std::nullopt);
   }
 }
 
@@ -68,7 +61,7 @@ void ExpertRowExchange::dispatch(const RowCall& call) {
   for (std::size_t round = 0; round < rounds.count; ++round) {
     const Block tokens = begin_round(call, rounds, round);
     for (std::size_t token = tokens.offset; token < tokens.offset + tokens.count; ++token) {
-      for_each_choice(call, token, [&](int rank, std::optional<std::size_t> row) {
+      for_each_choice(call, token, [&](const Choice&, int rank, std::optional<std::size_t> row) {
         if (!row || (rank == own && !rounds.is_direct)) return;
         list_.start(*row);
         list_.add(token);
@@ -95,9 +88,11 @@ void ExpertRowExchange::dispatch(const RowCall& call) {
   }
 }
 
-void ExpertRowExchange::combine(const RowCall& call, std::span<const float> weights) {
+void ExpertRowExchange::combine(const RowCall& call, std::span<const float> weights,
+                                std::span<const float> row_weights) {
   if (call.needs_own_kernels()) {
-    return with_own_kernels(call, [&](const RowCall& with_mover) { combine(with_mover, weights); });
+    return with_own_kernels(
+        call, [&](const RowCall& with_mover) { combine(with_mover, weights, row_weights); });
   }
   const int own = comm_.rank();
   const int size = comm_.size();
@@ -110,7 +105,8 @@ void ExpertRowExchange::combine(const RowCall& call, std::span<const float> weig
       std::size_t next = received_.starts[rank];
       for (const Choice& choice : received_.choices[rank]) {
         if (leads(choice, received_.choices[rank])) list_.start(next++);
-        list_.add(choice.index, weights[choice.index]);
+        list_.add(choice.index,
+                  is_alone(choice, received_.choices[rank]) ? 1 : row_weights[choice.index]);
       }
     }
     const ConstBuffer arrived = cross(call, rounds, received_, sent_);
@@ -118,14 +114,15 @@ void ExpertRowExchange::combine(const RowCall& call, std::span<const float> weig
     auto own_choice = received_.choices[own].begin();
     for (std::size_t token = tokens.offset; token < tokens.offset + tokens.count; ++token) {
       list_.start(token);
-      for_each_choice(call, token, [&](int rank, std::optional<std::size_t> row) {
-        if (rank == own) {
-          list_.add(own_choice->index, weights[own_choice->index]);
-          ++own_choice;
-        } else if (row) {
-          list_.add(call.routing.rows + *row);
-        }
-      });
+      for_each_choice(
+          call, token, [&](const Choice& choice, int rank, std::optional<std::size_t> row) {
+            if (rank == own) {
+              list_.add((own_choice++)->index, weights[choice.index]);
+            } else if (row) {
+              list_.add(call.routing.rows + *row,
+                        is_alone(choice, sent_.choices[rank]) ? weights[choice.index] : 1);
+            }
+          });
     }
     sum(call, arrived, call.out);
   }
@@ -167,15 +164,7 @@ Buffer ExpertRowExchange::scratch(const RowCall& call, int area, std::size_t cou
   const auto at = [&](void* data) { return Buffer(data, count, call.out.type(), call.memory); };
   if (count == 0) return at(nullptr);
   if (call.mover != nullptr) return at(call.mover->scratch(area, bytes));
-  if (bytes > std::max(shared_[area].size(), unshared_[area].size())) {
-    try {
-      shared_[area] = comm_.allocate<std::byte>(std::bit_ceil(bytes));
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::unsupported) throw;
-      unshared_[area].resize(std::bit_ceil(bytes));
-    }
-  }
-  return at(bytes <= shared_[area].size() ? shared_[area].data() : unshared_[area].data());
+  return at(staging_.get(area, bytes).data());
 }
 
 ConstBuffer ExpertRowExchange::cross(const RowCall& call, const Rounds& rounds, const Side& leaving,

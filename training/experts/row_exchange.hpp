@@ -1,14 +1,13 @@
 // Moves the rows of a routed batch.
 #pragma once
 
-#include <array>
-
+#include "experts/call_check.hpp"
 #include "experts/host_rows.hpp"
 #include "experts/rounds.hpp"
 
 namespace collectives::experts {
 
-/// The arguments of a dispatch or a combine, on which all ranks have agreed.
+/// The arguments of a dispatch or a combine.
 struct RowCall {
   const detail::ExpertRouting& routing;
   ConstBuffer in;
@@ -20,6 +19,13 @@ struct RowCall {
 
   [[nodiscard]] bool needs_own_kernels() const {
     return memory == MemoryKind::device && mover == nullptr;
+  }
+  [[nodiscard]] std::size_t row_bytes() const { return width * size_of(out.type()); }
+  [[nodiscard]] const std::byte* row_in(std::size_t row) const {
+    return static_cast<const std::byte*>(in.data()) + row * row_bytes();
+  }
+  [[nodiscard]] std::byte* row_out(std::size_t row) const {
+    return static_cast<std::byte*>(out.data()) + row * row_bytes();
   }
 };
 
@@ -34,14 +40,19 @@ class ExpertRowExchange {
  public:
   using RowCall = experts::RowCall;
 
-  explicit ExpertRowExchange(Communicator& comm) : comm_(comm) {}
+  explicit ExpertRowExchange(Communicator& comm)
+      : comm_(comm), staging_(comm), check_(comm, staging_) {}
 
   LocalDevice& device();
+  experts::CallCheck& check() { return check_; }
+
+  // These two follow the check of their call.
 
   void dispatch(const RowCall& call);
 
-  /// `weights` has one for each of the experts' rows.
-  void combine(const RowCall& call, std::span<const float> weights);
+  /// `weights` has one for each choice, and `row_weights` one for each of the experts' rows.
+  void combine(const RowCall& call, std::span<const float> weights,
+               std::span<const float> row_weights);
 
  private:
   /// The choices of a round that this rank has made, or those that its experts get. All are by
@@ -56,7 +67,7 @@ class ExpertRowExchange {
   /// How far for_each_choice() has come with the tokens that go to a rank.
   struct Cursor {
     std::size_t next_row;
-    std::size_t last_token = SIZE_MAX;
+    std::size_t next_choice = 0;
   };
 
   /// Calls `move` with the call, to which it has given the library's own mover.
@@ -66,8 +77,8 @@ class ExpertRowExchange {
   /// Fills both sides and sets the cursors, and returns this rank's tokens of the round.
   Block begin_round(const RowCall& call, const experts::Rounds& rounds, std::size_t index);
 
-  /// Calls `visit` with the rank of each kept choice of a token, and with the row among `sent_`'s
-  /// that crosses for it, which only the first choice of each rank has. Tokens must come in order.
+  /// Calls `visit` with each kept choice of a token, its rank, and the row among `sent_`'s that
+  /// crosses for it, which only the first choice of each rank has. Tokens must come in order.
   template <typename Visit>
   void for_each_choice(const RowCall& call, std::size_t token, Visit visit);
 
@@ -87,8 +98,8 @@ class ExpertRowExchange {
   Side received_;
   std::vector<Cursor> cursors_;  // By rank.
   experts::RowList list_;
-  std::array<Allocation<std::byte>, 2> shared_;
-  std::array<std::vector<std::byte>, 2> unshared_;  // If the host gives no such memory.
+  experts::Staging staging_;
+  experts::CallCheck check_;
 };
 
 }  // namespace collectives::detail

@@ -18,14 +18,14 @@ std::size_t count_values(const detail::ExpertRouting& routing, Toward toward, in
 bool fit_in_notes(const detail::ExpertRouting& routing, Toward toward) {
   const int ranks = routing.kept.ranks();
   for (int rank = 0; rank < ranks; ++rank) {
-    if (count_values(routing, toward, rank, ranks) > Notes::most_choices(ranks)) return false;
+    if (count_values(routing, toward, rank, ranks) > CallCheck::most_choices(ranks)) return false;
   }
   return true;
 }
 
 }  // namespace
 
-std::vector<float> check_and_carry(Communicator& comm, const CallArguments& own,
+std::vector<float> check_and_carry(CallCheck& check, const CallArguments& own,
                                    std::string_view own_error, const detail::ExpertRouting& routing,
                                    std::span<const float> values, Toward toward) {
   const RankLists<Choice>& from = toward == Toward::rows ? routing.sent : routing.received;
@@ -42,14 +42,15 @@ std::vector<float> check_and_carry(Communicator& comm, const CallArguments& own,
     }
   };
   if (fit_in_notes(routing, toward)) {
-    const Notes notes = check_call(comm, own, own_error, leaving);
+    check.run(own, own_error, leaving);
     for (int rank = 0; rank < to.ranks(); ++rank) {
-      take(to[rank], notes[rank].subspan(count_values(routing, toward, rank, comm.rank())));
+      take(to[rank],
+           check.note_from(rank).subspan(count_values(routing, toward, rank, check.comm().rank())));
     }
   } else {
-    check_call(comm, own, own_error);
+    check.run(own, own_error);
     std::vector<std::uint32_t> arrived(to.all().size());
-    comm.all_to_all_v(leaving, from.lengths(), arrived, to.lengths());
+    check.comm().all_to_all_v(leaving, from.lengths(), arrived, to.lengths());
     take(to.all(), arrived);
   }
   return result;

@@ -1,5 +1,6 @@
-collectives_test(experts SOURCES batch_sizes_test.cpp exchange_test.cpp
-                 USES collectives_experts collectives_support)
+collectives_test(experts SOURCES batch_sizes_test.cpp exchange_test.cpp rows_in_check_test.cpp
+                         ../protection/supervised_job.cpp
+                 USES collectives_experts collectives_protection collectives_support)
 target_include_directories(experts_test PRIVATE ../../cuda/stand_in ../../cuda/offload
                                                 ../../release/0.1.0/examples/experts)
 

@@ -3,31 +3,18 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <random>
 #include <set>
 
+#include "call_counts.hpp"
 #include "support/ranks.hpp"
 
 namespace collectives::testing {
 namespace {
 
 using Ids = std::vector<std::int64_t>;
-using CallCounts = std::map<std::string, std::uint64_t>;
 
 constexpr std::size_t kMostSmallChoices = 256;
-
-template <typename Body>
-CallCounts collectives_in(const Communicator& comm, Body body) {
-  Counters before = comm.counters();
-  body();
-  CallCounts made;
-  for (const auto& [name, operation] : comm.counters().operations) {
-    const std::uint64_t calls = operation.calls - before.operations[name].calls;
-    if (calls != 0) made[name] = calls;
-  }
-  return made;
-}
 
 /// A whole group's batch, which every rank draws alike.
 struct WholeBatch {
@@ -148,12 +135,16 @@ void expect_the_results_of_one_process(Communicator& comm, const WholeBatch& bat
   EXPECT_EQ(exchange.to_rows(routes, weights), expected.row_weights);
   EXPECT_EQ(exchange.to_choices(routes, expected.row_weights), expected.kept_weights);
 
-  std::vector<float> inputs(expected.inputs.size(), -1);
-  std::vector<float> result(tokens.size(), -1);
-  exchange.dispatch(routes, tokens, inputs, batch.width);
-  exchange.combine(routes, expected.outputs, weights, result, batch.width);
-  EXPECT_TRUE(inputs == expected.inputs);
-  EXPECT_TRUE(result == expected.result);
+  // The second time, the checks of a small batch have room for its rows.
+  for (int turn = 0; turn < 2; ++turn) {
+    std::vector<float> inputs(expected.inputs.size(), -1);
+    std::vector<float> result(tokens.size(), -1);
+    exchange.dispatch(turn == 0 ? routes : exchange.route(batch.ids[own], batch.top_k), tokens,
+                      inputs, batch.width);
+    exchange.combine(routes, expected.outputs, weights, result, batch.width);
+    EXPECT_TRUE(inputs == expected.inputs) << "turn " << turn;
+    EXPECT_TRUE(result == expected.result) << "turn " << turn;
+  }
 }
 
 TEST(ExpertBatchSizes, RandomBatchesGiveTheResultsOfOneProcess) {

@@ -121,6 +121,21 @@ TEST(ExpertExchange, KeepsRowsOutOfHostMemoryBetweenPeerDevices) {
   });
 }
 
+TEST(ExpertExchange, DoesNotRoundTheWeightedOutputOfATokensOnlyExpertOnARank) {
+  run_ranks({2}, [](Communicator& comm) {
+    ExpertExchange exchange(comm, {.experts = 2});
+    const ExpertRoutes routes =
+        exchange.route(std::vector<std::int64_t>{1 - comm.rank(), comm.rank()}, 2);
+    const std::array<std::uint16_t, 2> ones{0x3f80, 0x3f80};
+    std::uint16_t sum = 0;
+    // Rounded alone, the first weight would be 1, and so would the sum.
+    exchange.combine(routes, {ones.data(), 2, DataType::bf16, MemoryKind::host},
+                     std::vector{1 + 0x1p-8F, 0x1p-9F}, {&sum, 1, DataType::bf16, MemoryKind::host},
+                     1);
+    EXPECT_EQ(sum, 0x3f81);
+  });
+}
+
 TEST(ExpertExchange, RefusesOneRanksBuffersOnAllAndGoesOn) {
   run_ranks({2}, [](Communicator& comm) {
     ExpertExchange exchange(comm, {.experts = 2});
