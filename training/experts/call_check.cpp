@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "training/common/argument_check.hpp"
+#include "training/common/fingerprint.hpp"
 
 namespace collectives::experts {
 namespace {
@@ -12,10 +13,26 @@ namespace {
 using Head = training::RankArguments<CallArguments>;
 static_assert(std::has_unique_object_representations_v<Head>, "Padding would travel too.");
 
-/// Blocks, and the rows in them, begin at cache lines.
+/// Blocks, and the heads in them, are whole cache lines long.
 constexpr std::size_t kLine = 64;
 constexpr std::size_t kHeadBytes = kLine;
-static_assert(sizeof(Head) <= kHeadBytes);
+static_assert(sizeof(Head) + sizeof(std::uint64_t) <= kHeadBytes);
+
+/// It follows the head, and stands for what the sender remembers of earlier calls.
+std::uint64_t history_in(const std::byte* block) {
+  std::uint64_t history = 0;
+  std::memcpy(&history, block + sizeof(Head), sizeof history);
+  return history;
+}
+
+std::uint64_t history_of(const std::optional<CallArguments>& dispatch,
+                         const std::optional<CallArguments>& combine) {
+  training::Fingerprint history;
+  for (const CallArguments& last :
+       {dispatch.value_or(CallArguments()), combine.value_or(CallArguments())})
+    history.add(last.type, last.width, last.memory, last.has_mover);
+  return history.value();
+}
 
 std::size_t note_words(int ranks) {
   return CallCheck::kSummaryWords + CallCheck::most_choices(ranks);
@@ -100,16 +117,20 @@ void CallCheck::swap_blocks(Room& room, Write write) {
 
 template <typename Write>
 void CallCheck::check(const CallArguments& own, std::string_view own_error, Write write) {
+  const bool still_holds = agreement_holds();
   Agreed agreed = std::exchange(agreed_, {});
-  if (agreed.epoch != comm_.epoch()) {
+  if (!still_holds) {
     // A replacement replays its set-up and then joins the others in one epoch. It cannot tell when
     // to forget what the set-up agreed on.
     agreed = {.epoch = comm_.epoch(),
+              .members = {comm_.members().begin(), comm_.members().end()},
               .may_have_room = comm_.options().on_failure != OnFailure::replace};
   }
   const Head head{{comm_.rank(), comm_.id(), static_cast<std::uint32_t>(own_error.size()), 1}, own};
+  const std::uint64_t history = history_of(agreed.last_dispatch, agreed.last_combine);
   const auto write_block = [&](int rank, std::byte* block) {
     std::memcpy(block, &head, sizeof head);
+    std::memcpy(block + sizeof head, &history, sizeof history);
     write(rank, block + kHeadBytes);
   };
 
@@ -128,6 +149,12 @@ void CallCheck::check(const CallArguments& own, std::string_view own_error, Writ
 
   const auto agrees = [&](const std::byte* block) { return is_valid_and_has(block, own); };
   if (!std::ranges::all_of(arrived_, agrees)) refuse_on_all(comm_, own, own_error);
+  // Only in a replayed set-up, whose table is the recorded one.
+  if (!own_error.empty()) training::refuse("expert exchange: " + std::string(own_error));
+
+  // Some rank has a new exchange, or another one.
+  if (std::ranges::count(arrived_, history, history_in) != size)
+    agreed.last_dispatch = agreed.last_combine = std::nullopt;
   if (own.name == CallName::dispatch) agreed.last_dispatch = own;
   if (own.name == CallName::combine) agreed.last_combine = own;
   agreed_ = std::move(agreed);
@@ -160,7 +187,11 @@ void CallCheck::expect(CallName name, const detail::ExpertRouting& routing) {
 }
 
 bool CallCheck::has_room_for(const CallArguments& own) const {
-  return agreed_.room && agreed_.expected == own && agreed_.epoch == comm_.epoch();
+  return agreed_.room && agreed_.expected == own && agreement_holds();
+}
+
+bool CallCheck::agreement_holds() const {
+  return agreed_.epoch == comm_.epoch() && std::ranges::equal(agreed_.members, comm_.members());
 }
 
 std::span<const std::uint32_t> CallCheck::note_from(int rank) const {

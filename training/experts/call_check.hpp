@@ -57,15 +57,18 @@ class CallCheck {
   [[nodiscard]] const std::byte* rows_from(int rank) const;
 
  private:
-  /// The same on all ranks, but for their own shares of the room. An error empties it.
+  /// The same on all ranks, but for their own shares of the room. A failed check empties it.
   struct Agreed {
-    std::optional<Epoch> epoch;  ///< All else holds in this one alone.
+    std::optional<Epoch> epoch;  ///< All else holds in this one alone, among these members.
+    std::vector<MemberId> members{};
     bool may_have_room = false;
     std::optional<CallArguments> last_dispatch{};
     std::optional<CallArguments> last_combine{};
     std::optional<Room> room{};
     CallArguments expected{};  ///< The call that the room is for.
   };
+
+  [[nodiscard]] bool agreement_holds() const;
 
   /// `write` fills what follows the arguments, for the rank that it is given.
   template <typename Write>

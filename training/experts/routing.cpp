@@ -241,8 +241,8 @@ ExpertRouting make_routing(CallCheck& check, const ExpertOptions& options, Ids i
                         .tokens = std::vector<std::size_t>(comm.size()),
                         .has_experts_together = has_experts_together(options, comm.size())};
   const std::string error = error_in_ids(ids, top_k, options.experts);
-  check.run({.fingerprint = routing.fingerprint}, error,
-            error.empty() ? note_of(comm, ids, top_k) : std::vector<std::uint32_t>());
+  const auto note = error.empty() ? note_of(comm, ids, top_k) : std::vector<std::uint32_t>();
+  check.run({.fingerprint = routing.fingerprint}, error, note);
   std::size_t most_choices = 0;
   for (int rank = 0; rank < comm.size(); ++rank) {
     const Summary summary = summary_in(check.note_from(rank));
@@ -252,9 +252,19 @@ ExpertRouting make_routing(CallCheck& check, const ExpertOptions& options, Ids i
     most_choices = std::max<std::size_t>(most_choices, summary.choices);
   }
 
+  routing.is_small = most_choices <= CallCheck::most_choices(comm.size());
+
+  // A replacement that replays its set-up gets the recorded notes, its own among them.
+  const Summary own = summary_in(check.note_from(comm.rank()));
+  if (own.choices != ids.size() || own.tokens != ids.size() / top_k ||
+      (!routing.is_small && own.fingerprint != summary_in(note).fingerprint)) {
+    throw Error(ErrorCode::mismatch,
+                "expert exchange: this replacement routes other ids in its set-up than its rank "
+                "did. A set-up must be the same each time.");
+  }
+
   routing.rank_of_choice.assign(ids.size(), ExpertRouting::kDropped);
   Router router(comm, options, routing);
-  routing.is_small = most_choices <= CallCheck::most_choices(comm.size());
   if (routing.is_small) {
     router.route_from_notes(check);
   } else {

@@ -120,6 +120,17 @@ TEST(ExpertRowsInCheck, RanksThatDisagreeWhileThereIsRoomAreRefusedAndGoOn) {
   }
 }
 
+TEST(ExpertRowsInCheck, OneRankMayMakeItsExchangeAnew) {
+  run_ranks({3}, [](Communicator& comm) {
+    Layer used(comm);
+    used.run();
+    Layer fresh(comm);
+    Layer& layer = comm.rank() == 1 ? fresh : used;
+    EXPECT_EQ(layer.run(), 5);
+    EXPECT_EQ(layer.run(), 3);
+  });
+}
+
 /// The numbers are any bits, with NaNs and infinities among them.
 template <typename Bits>
 void expect_the_same_bits_in_the_check(Communicator& comm, DataType type, std::size_t top_k) {
@@ -222,6 +233,24 @@ TEST(ExpertRowsInCheck, AReplacementJoinsWhereverItsSetUpAndTheOthersStopped) {
     });
     EXPECT_EQ(world.epoch(), 1) << "A mismatch would have taken another recovery.";
   });
+}
+
+TEST(ExpertRowsInCheck, AReplacementThatRoutesFewerTokensInItsSetUpIsRefused) {
+  const Counter refused;
+  SupervisedJob{.hosts = {0, 0, 0}}.run([&](Communicator& world) {
+    Layer layer(world);
+    if (world.is_replacement() && refused.get() == 0) {
+      expect_error(error_of([&] { layer.route(1); }), ErrorCode::mismatch, {}, {"other ids"});
+      if (!HasFailure()) refused.add();
+      raise(SIGKILL);
+    }
+    layer.route(2);
+    ProtectedState(world).run(2, [&](std::int64_t step) {
+      if (step == 1 && world.id() == 0) raise(SIGKILL);
+      world.barrier();
+    });
+  });
+  EXPECT_EQ(refused.get(), 1);
 }
 
 }  // namespace
