@@ -29,14 +29,14 @@ std::size_t count_chunks(const Algorithm& algorithm, const schedule::Hosts& host
 
 // For one link. Where a multicast needs no copy for each reader, messages wait in memory that the
 // ranks share, and are fastest while that stays in the cache. So a rank that has a block for each
-// peer divides one window among them.
+// peer divides one window among them, unless a tuning has chosen chunks of a whole window.
 std::size_t pass_bytes(const Algorithm& algorithm, const schedule::MachineModel& machine) {
   constexpr std::size_t kLeastShare = std::size_t{32} << 10;
   const std::size_t window = machine.link.window_bytes;
   const bool is_all_to_all = algorithm.collective == Collective::all_to_all ||
                              algorithm.collective == Collective::all_to_all_v;
-  if (!machine.link.multicast || !is_all_to_all || machine.size <= 2 ||
-      algorithm.width(machine.hosts) != 1) {
+  if (!machine.link.multicast || !is_all_to_all || machine.link.chunk_bytes >= window ||
+      machine.size <= 2 || algorithm.width(machine.hosts) != 1) {
     return window;
   }
   return std::max(window / static_cast<std::size_t>(machine.size - 1),

@@ -36,13 +36,10 @@ void read_group(WordLines& lines, LinkTuning& link) {
   link.groups.push_back({size, lines.choice("the crowding", {"uncrowded", "crowded"}) == 1});
 }
 
-void read_chunk(WordLines& lines, LinkTuning& link, std::span<const TransportStatus> transports) {
+void read_chunk(WordLines& lines, LinkTuning& link) {
   if (link.kind.memory != MemoryKind::host) lines.refuse("a link for devices has no chunk_bytes");
-  const auto status = std::ranges::find(transports, link.kind.transport, &TransportStatus::name);
-  const std::size_t window =
-      status != transports.end() && status->traits ? status->traits->window_bytes : kMostTunedBytes;
   link.groups.back().chunk_bytes =
-      lines.integer("chunk_bytes, which must fit the window,", kLeastTunedChunkBytes, window);
+      lines.integer("chunk_bytes", kLeastTunedChunkBytes, kMostTunedBytes);
 }
 
 void read_correction(Collective collective, WordLines& lines, GroupTuning& group) {
@@ -86,8 +83,7 @@ std::string format_group(const GroupTuning& group) {
 
 }  // namespace
 
-Tuning parse_tuning(std::string_view text, std::string source,
-                    std::span<const TransportStatus> transports) {
+Tuning parse_tuning(std::string_view text, std::string source) {
   WordLines lines(text, std::move(source), kTuningFormat, kTuningVersion);
   Tuning tuning;
   const auto current_link = [&](bool with_group) -> LinkTuning& {
@@ -102,7 +98,7 @@ Tuning parse_tuning(std::string_view text, std::string source,
     } else if (first == "group") {
       read_group(lines, current_link(/*with_group=*/false));
     } else if (first == "chunk_bytes") {
-      read_chunk(lines, current_link(/*with_group=*/true), transports);
+      read_chunk(lines, current_link(/*with_group=*/true));
     } else if (first == "fused") {
       read_fused_limit(lines, tuning);
     } else {
@@ -113,9 +109,9 @@ Tuning parse_tuning(std::string_view text, std::string source,
   return tuning;
 }
 
-Tuning read_tuning(const std::string& path, std::span<const TransportStatus> transports) {
+Tuning read_tuning(const std::string& path) {
   const std::string source = format_text("COLLECTIVES_TUNING (or the option tuning), \"{}\"", path);
-  return parse_tuning(read_text_file(path, kMostTuningFileBytes, source), source, transports);
+  return parse_tuning(read_text_file(path, kMostTuningFileBytes, source), source);
 }
 
 std::string format_tuning(const Tuning& tuning) {

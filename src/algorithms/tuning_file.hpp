@@ -33,13 +33,11 @@ inline constexpr std::size_t kLeastTunedChunkBytes = 1024;
 inline constexpr std::size_t kMostTunedBytes = std::size_t{1} << 50;
 inline constexpr int kMostTunedRanks = 1 << 16;
 
-/// Throws `invalid_argument`, naming `source` and the line. A chunk must fit the window of its
-/// transport, if that is among `transports`.
-Tuning parse_tuning(std::string_view text, std::string source,
-                    std::span<const TransportStatus> transports = {});
+/// Throws `invalid_argument`, naming `source` and the line.
+Tuning parse_tuning(std::string_view text, std::string source);
 
 /// The same for the file that COLLECTIVES_TUNING names.
-Tuning read_tuning(const std::string& path, std::span<const TransportStatus> transports);
+Tuning read_tuning(const std::string& path);
 
 std::string format_tuning(const Tuning& tuning);
 

@@ -42,13 +42,7 @@ Job::Job(bootstrap::Settings settings, const Options& options,
 }
 
 void Job::load_tuning() {
-  std::vector<TransportStatus> started;
-  started.reserve(transports_.size());
-  for (const NamedTransport& named : transports_) {
-    started.push_back({named.name, named.transport->traits(), {}});
-  }
-  settings_.tuning =
-      std::make_shared<const Tuning>(algorithms::read_tuning(settings_.tuning_file, started));
+  settings_.tuning = std::make_shared<const Tuning>(algorithms::read_tuning(settings_.tuning_file));
 
   std::vector<std::string> links;
   for (const LinkTuning& link : settings_.tuning->links)

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdio>
 #include <fstream>
+#include <thread>
 
 #include "support/ranks.hpp"
 #include "support/ucx.hpp"
@@ -30,6 +31,9 @@ void use_ucx(Communicator& comm) {
   comm.all_reduce(values);
   EXPECT_EQ(values.back(), comm.size());
 }
+
+constexpr const char* kExitSkipsWrappers =
+    "an exit waits for ucx, but not for a test's wrapper of it";
 
 using Ucx = OnTransport;
 ON_UCX(Ucx);
@@ -97,6 +101,7 @@ TEST_P(Ucx, WhatUcxLogsForTheProgramItselfIsPrinted) {
 }
 
 TEST_P(Ucx, WhatARankHasSentArrivesAlthoughItExitsWithItsCommunicatorOpen) {
+  if (GetParam() == "ucx_shm_far") GTEST_SKIP() << kExitSkipsWrappers;
   const Counter exiting;
   run_ranks(job(2), [&](Communicator& comm) {
     use_ucx(comm);
@@ -113,6 +118,26 @@ TEST_P(Ucx, WhatARankHasSentArrivesAlthoughItExitsWithItsCommunicatorOpen) {
     comm.send(values, 1);
     exiting.wait_for(1);
     for (int message = 0; message < kMessages; ++message) comm.receive(values, 1);
+    EXPECT_EQ(values.back(), 1);
+  });
+}
+
+// They then wait in the sender's socket, which the receiver's greeting would reset once it is
+// closed.
+TEST_P(Ucx, WhatARankHasSentArrivesAlthoughItExitsBeforeTheLinkIsConnected) {
+  if (GetParam() == "ucx_shm_far") GTEST_SKIP() << kExitSkipsWrappers;
+  const Counter exiting;
+  run_ranks(job(2), [&](Communicator& comm) {
+    constexpr int kMessages = 24;
+    std::vector<int> values(4096, comm.rank());
+    if (comm.rank() == 1) {
+      for (int message = 0; message < kMessages; ++message) comm.send(values, 0);
+      exiting.add();
+      std::exit(0);
+    }
+    exiting.wait_for(1);
+    std::this_thread::sleep_for(100ms);
+    for (int message = 0; message < kMessages; ++message) comm.receive(values, 1, {.timeout = 20s});
     EXPECT_EQ(values.back(), 1);
   });
 }

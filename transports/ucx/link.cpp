@@ -354,7 +354,7 @@ void Link::close() {
 
 // A peer that dies with a goodbye unread resets the socket too, so then only UCX is waited for.
 bool Link::awaits_answer() const {
-  if (oob_.has_hung_up()) return false;
+  if (oob_.has_hung_up()) return by_socket_ != 0 && oob_.is_delivering();
   return !oob_.was_reset() || (has_heard_ && (sent_.is_under_way() || report_.is_under_way()));
 }
 

@@ -1,5 +1,7 @@
 #include "oob_socket.hpp"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <cerrno>
@@ -64,6 +66,12 @@ void OobSocket::reset() {
 
 void OobSocket::hang_up() {
   if (!std::exchange(hung_up_, true) && socket_) shutdown(fd(), SHUT_WR);
+}
+
+bool OobSocket::is_delivering() const {
+  constexpr int kEndMark = 1;  // TCP counts it as a byte.
+  int unacknowledged = 0;
+  return !ended_ && ioctl(fd(), SIOCOUTQ, &unacknowledged) == 0 && unacknowledged > kEndMark;
 }
 
 bool OobSocket::fill_to(std::size_t bytes) {

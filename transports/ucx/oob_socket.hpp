@@ -33,6 +33,10 @@ class OobSocket {
   void hang_up();
   [[nodiscard]] bool has_hung_up() const { return hung_up_; }
 
+  /// After that: whether some of it has yet to reach the peer's host. Once the socket is closed,
+  /// any byte from the peer would make the kernel drop that.
+  [[nodiscard]] bool is_delivering() const;
+
   /// Whether read() has come to the end.
   [[nodiscard]] bool has_ended() const { return ended_; }
 

@@ -45,7 +45,7 @@ TEST(TuneCommand, WritesATuningThatItsSavedMeasurementsGiveAgain) {
                                 "--time 2s --host-only --transport shm --transport tcp -o " + file +
                                 " --save " + folder / "raw");
   ASSERT_EQ(measured.status, 0) << measured.errors;
-  EXPECT_THAT(groups_in(algorithms::read_tuning(file, {})),
+  EXPECT_THAT(groups_in(algorithms::read_tuning(file)),
               ElementsAre("shm within_host host 2", "shm within_host host 3",
                           "tcp within_host host 2", "tcp within_host host 3"));
   EXPECT_EQ(std::filesystem::status(file).permissions(), std::filesystem::perms{0644});
@@ -66,7 +66,7 @@ TEST(TuneCommand, CoversBothPathsOfDeviceBuffersHoweverShortTheTime) {
       run("LD_PRELOAD=" STAND_IN " " + on_ranks(2) + "--time 1ms -o " + folder / "file");
   ASSERT_EQ(result.status, 0) << result.errors;
   EXPECT_THAT(result.output, HasSubstr("stand-in"));
-  const Tuning tuning = algorithms::read_tuning(folder / "file", {});
+  const Tuning tuning = algorithms::read_tuning(folder / "file");
   EXPECT_THAT(groups_in(tuning),
               ElementsAre("shm within_host host 2", "cuda_ipc within_host device 2"));
   EXPECT_EQ(tuning.fused.at(0).collective, Collective::all_reduce);
@@ -80,7 +80,7 @@ TEST(TuneCommand, WithoutSharedDeviceMemoryItMeasuresThePathThatTheSettingsGive)
         run("COLLECTIVES_FUSED=" + fused + " LD_PRELOAD=" STAND_IN " " + on_ranks(2) +
             "--time 1ms --transport tcp -o " + folder / "file" + " --save " + folder / "raw");
     EXPECT_EQ(result.status, 0) << result.errors;
-    const Tuning tuning = algorithms::read_tuning(folder / "file", {});
+    const Tuning tuning = algorithms::read_tuning(folder / "file");
     EXPECT_THAT(groups_in(tuning),
                 ElementsAre("tcp within_host host 2", "tcp within_host device 2"));
     EXPECT_TRUE(tuning.fused.empty());

@@ -65,7 +65,6 @@ TEST(TuningFile, TheFingerprintFollowsTheValuesAndNotHowTheyAreWritten) {
 }
 
 TEST(TuningFile, DamageIsRefusedWithItsLine) {
-  const std::vector<TransportStatus> transports{{"shm", LinkTraits{.window_bytes = 65536}}};
   const std::vector<std::array<std::string, 4>> cases{
       {"collectives-tuning", "{\"json\":", "line 1:", "must be collectives-tuning"},
       {"tuning 1", "tuning 2", "line 1:", "has version 2, and this library reads up to version 1"},
@@ -76,7 +75,7 @@ TEST(TuningFile, DamageIsRefusedWithItsLine) {
       {"byte_ns 0.5", "byte_ns 0,5", "line 5:", "byte_ns is \"0,5\""},
       {"turn_ns 900\n", "", "line 6:", "must be turn_ns"},
       {"group 2 uncrowded\n", "", "line 10:", "\"group\" must come before"},
-      {"32768", "65537", "line 11:", "from 1024 to 65536"},
+      {"32768", "1023", "line 11:", "from 1024 to"},
       {"32768", "32768 bytes", "line 11:", "the end of the line"},
       {"ring", "r\x1bng", "line 12:", "\"r?ng\", but must be one that all_reduce has"},
       {"1024 0.25", "8 0.25", "line 12:", "a size is \"8\""},
@@ -89,9 +88,7 @@ TEST(TuningFile, DamageIsRefusedWithItsLine) {
       {"end\n", "end\nend\n", "line 17:", "nothing may follow"}};
   for (const auto& damage : cases) {
     expect_invalid(
-        [&] {
-          algorithms::parse_tuning(replaced(kSample, damage[0], damage[1]), "mine", transports);
-        },
+        [&] { algorithms::parse_tuning(replaced(kSample, damage[0], damage[1]), "mine"); },
         {"mine, " + damage[2], damage[3]});
   }
 }
@@ -136,7 +133,7 @@ TEST(TuningFile, WhatIsNoSmallFileIsRefusedByName) {
       {pipe, "line 1: the file is empty"},
       {huge, "longer than the limit"}};
   for (const auto& refused : cases) {
-    expect_invalid([&] { algorithms::read_tuning(refused.first, {}); },
+    expect_invalid([&] { algorithms::read_tuning(refused.first); },
                    {"COLLECTIVES_TUNING", refused.first, refused.second});
   }
 }

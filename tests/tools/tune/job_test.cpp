@@ -177,10 +177,15 @@ TEST_F(TunedJob, ANewcomerThatDiffersIsTurnedAwayAndOneThatAgreesGetsIn) {
   });
 }
 
-TEST_F(TunedJob, AChunkBeyondTheTransportsWindowIsRefused) {
-  const std::string file = favouring("ring", "tcp within_host host", "chunk_bytes 1000000000\n");
-  expect_invalid([&] { Communicator::create({}, {.transport = "tcp", .tuning = file}); },
-                 {"COLLECTIVES_TUNING", file, "line 11", "window"});
+// Release 0.1.0 could write this, since shm had a window of that size.
+TEST_F(TunedJob, AChunkBeyondTheTransportsWindowIsCutToIt) {
+  const std::string file = favouring("ring", "shm within_host host", "chunk_bytes 524288\n");
+  run_with({.size = 2}, {file, file}, [](const auto& join) {
+    Communicator comm = join();
+    std::vector<int> ones(1 << 19, 1);
+    comm.all_reduce(ones);
+    EXPECT_EQ(std::ranges::count(ones, 2), ones.size());
+  });
 }
 
 TEST_F(TunedJob, TheVariableIsReadByFromEnvironmentAloneAndTheOptionOverridesIt) {

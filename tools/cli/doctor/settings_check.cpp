@@ -87,10 +87,9 @@ bool may_span_hosts(const bootstrap::Settings& settings) {
          !bootstrap::parse_rendezvous(settings.rendezvous).front().is_confined_to_host();
 }
 
-void check_tuning(const std::string& path, const std::vector<TransportStatus>& transports,
-                  SettingsCheck& check) {
+void check_tuning(const std::string& path, SettingsCheck& check) {
   try {
-    if (!path.empty()) algorithms::read_tuning(path, transports);
+    if (!path.empty()) algorithms::read_tuning(path);
   } catch (const Error& error) {
     check.problems.emplace_back(error.what());
   }
@@ -132,7 +131,7 @@ SettingsCheck check_settings(const std::vector<TransportStatus>& transports) {
   }
   check_transports(each_alone, transports, check);
   check_interface(each_alone.network_interface, check);
-  check_tuning(each_alone.tuning_file, transports, check);
+  check_tuning(each_alone.tuning_file, check);
   return check;
 }
 

@@ -101,10 +101,10 @@ schedule::MachineModel machine_for(const ExplainRequest& request, const schedule
 }
 
 /// Empty without COLLECTIVES_TUNING.
-Tuning tuning_for(const TransportStatus& transport, const TransportStatus& local) {
+Tuning tuning_of_environment() {
   const std::string path(
       bootstrap::trimmed(bootstrap::process_environment("COLLECTIVES_TUNING").value_or("")));
-  return path.empty() ? Tuning() : algorithms::read_tuning(path, std::array{transport, local});
+  return path.empty() ? Tuning() : algorithms::read_tuning(path);
 }
 
 std::size_t count_of(const ExplainRequest& request) {
@@ -182,7 +182,7 @@ Explanation explain(ExplainRequest request) {
   const TransportStatus local = find_transport(several ? "" : request.transport);
   const TransportStatus transport =
       several ? find_transport_between_hosts(request.transport) : local;
-  const Tuning tuning = tuning_for(transport, local);
+  const Tuning tuning = tuning_of_environment();
   schedule::MachineModel machine =
       algorithms::tuned(machine_for(request, hosts, transport, local), tuning);
 

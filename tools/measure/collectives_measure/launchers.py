@@ -47,6 +47,12 @@ def _open_mpi_parameters(link: Link, rival: Rival | None) -> dict[str, str]:
     }
 
 
+def _libraries_first(prefix: Path) -> dict[str, str]:
+    """The system's MPI may have a library of the same name, which the mpi transport would load."""
+    folders = [f"{prefix}/lib", *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+    return {"LD_LIBRARY_PATH": ":".join(folders)}
+
+
 @cache
 def _is_before_open_mpi_5(mpirun: str) -> bool:
     return bool(re.search(r"\) [1-4]\.", Command([mpirun, "--version"]).run(60).stdout))
@@ -92,7 +98,8 @@ def _under_mpich(mpiexec: str, link: Link, ranks: int) -> Command:
 
 def _under_mpich_5(prefix: Path, link: Link, ranks: int, setting: str) -> Command:
     command = _under_mpich(f"{prefix}/bin/mpiexec", link, ranks)
-    variables = command.variables | {"MPIR_CVAR_CH4_CMA_ENABLE": str(int(setting == "cma"))}
+    variables = command.variables | _libraries_first(prefix)
+    variables["MPIR_CVAR_CH4_CMA_ENABLE"] = str(int(setting == "cma"))
     if link.transport == "tcp":
         # Over the TCP of its own UCX, it misreads its peers' addresses.
         variables["MPIR_CVAR_CH4_NETMOD"] = "ofi"
@@ -108,11 +115,9 @@ def _under_mpich_5(prefix: Path, link: Link, ranks: int, setting: str) -> Comman
 
 def under_intel_mpi(prefix: Path, link: Link, ranks: int) -> Command:
     """It binds its ranks, and sees for itself when they must yield."""
-    libraries = [f"{prefix}/lib", *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
-    variables = variables_of(link) | LIBFABRIC_ON_LOOPBACK
+    variables = variables_of(link) | LIBFABRIC_ON_LOOPBACK | _libraries_first(prefix)
     variables |= {
         "I_MPI_ROOT": str(prefix),
-        "LD_LIBRARY_PATH": ":".join(libraries),
         "FI_PROVIDER_PATH": f"{prefix}/lib/libfabric",
         "I_MPI_FABRICS": "shm",
     }
@@ -145,8 +150,9 @@ def launcher(programs: Programs, job: Job, rival: Rival | None) -> Command:
         return _under_open_mpi(str(programs.mpirun), programs.cluster, link, ranks, rival)
     match peer:
         case "openmpi5":
-            mpirun = f"{programs.prefixes[peer]}/bin/mpirun"
-            return _under_open_mpi(mpirun, programs.cluster, link, ranks, rival)
+            prefix = programs.prefixes[peer]
+            command = _under_open_mpi(f"{prefix}/bin/mpirun", programs.cluster, link, ranks, rival)
+            return Command(command.words, command.variables | _libraries_first(prefix))
         case "mpich":
             return _under_mpich(str(programs.mpiexec), link, ranks)
         case "mpich5":
