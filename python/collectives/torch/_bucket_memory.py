@@ -1,5 +1,7 @@
 """Puts DDP's buckets and their means in allocated memory, which peers use where it is."""
 
+from __future__ import annotations
+
 import resource
 
 import torch
