@@ -143,11 +143,7 @@ void Lane::take_news() {
     halted_ = false;
     overdue_.clear();
   }
-  try {
-    on_news(news);
-  } catch (...) {
-    report_own_fault();
-  }
+  guard([&] { on_news(news); });
 }
 
 void Lane::finish(const std::shared_ptr<Task>& task, Ending ending) {
@@ -188,13 +184,9 @@ std::vector<MemberId> Lane::prepare_sleep(Sleeper& sleeper) {
   notifier.silence();
   sleeper.until_readable(notifier.fd());
   if (halted_ && !overdue_.empty()) supervisor_->set_awaited(id_, overdue_, Clock::now());
-  if (halted_ || supervisor_->has_news(id_)) return {};
-  try {
-    return watch(sleeper);
-  } catch (...) {
-    report_own_fault();
-    return {};
-  }
+  std::vector<MemberId> awaited;
+  if (!halted_ && !supervisor_->has_news(id_)) guard([&] { awaited = watch(sleeper); });
+  return awaited;
 }
 
 void Lane::sleep(Backoff& backoff) {

@@ -88,9 +88,10 @@ void EventLoop::call(const Handler& handler) {
 
 void EventLoop::run_posted() {
   notifier_.silence();
-  // One at a time, so that a task that throws does not take the others with it.
+  // One at a time, so that a task that throws does not take the others with it. Those posted
+  // meanwhile wait for the next turn, or a busy poster could keep sockets and timers from theirs.
   std::unique_lock lock(mutex_);
-  while (!posted_.empty()) {
+  for (std::size_t left = posted_.size(); left != 0 && !posted_.empty(); --left) {
     const Handler task = std::move(posted_.front());
     posted_.pop_front();
     lock.unlock();

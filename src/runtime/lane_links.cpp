@@ -69,11 +69,18 @@ class LaneChannelContext final : public ChannelContext {
                             });
   }
 
+  /// A channel says so before every sleep, which may be thousands of times a second.
   void report_broken(Peer peer, std::string_view reason) override {
+    const Instant now = coarse_now();
+    Instant& due = next_reports_[peer];
+    if (now < due) return;
+    due = now + kBetweenReports;
     owner_.report_broken(peer, std::string(reason));
   }
 
  private:
+  static constexpr Milliseconds kBetweenReports{50};
+
   /// Where the control thread leaves a connection.
   struct Slot {
     std::mutex mutex;
@@ -103,6 +110,7 @@ class LaneChannelContext final : public ChannelContext {
   const LaneIdentity& owner_;
   std::uint64_t channel_;
   std::map<std::pair<Peer, std::uint8_t>, std::shared_ptr<Slot>> slots_;
+  std::map<Peer, Instant> next_reports_;
 };
 
 class LaneLinks final : public engine::Links {

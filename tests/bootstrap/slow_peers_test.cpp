@@ -165,5 +165,30 @@ TEST(EventLoops, EveryAnswerThatHasArrivedIsReadBeforeATimeOut) {
   EXPECT_EQ(read_by_then, answers.size());
 }
 
+TEST(EventLoops, TasksThatKeepComingHoldUpNoSocketAndNoTimer) {
+  constexpr int kMostTasks = 1000;
+  EventLoop loop;
+  const Notifier death;
+  std::optional<int> tasks_before_socket;
+  std::optional<int> tasks_before_timer;
+  int tasks = 0;
+  const EventLoop::Watch watch(loop, death.fd(), [&] {
+    death.silence();
+    tasks_before_socket = tasks;
+  });
+  EventLoop::Timer heartbeat(loop);
+  const EventLoop::Handler task = [&] {
+    if (++tasks == 1) {
+      death.notify();
+      heartbeat.set(Clock::now(), [&] { tasks_before_timer = tasks; });
+    }
+    if (tasks < kMostTasks) loop.post(task);
+  };
+  loop.post(task);
+  loop.run_until([&] { return tasks == kMostTasks && tasks_before_socket && tasks_before_timer; });
+  EXPECT_LE(tasks_before_socket, 2);
+  EXPECT_LE(tasks_before_timer, 2);
+}
+
 }  // namespace
 }  // namespace collectives::testing

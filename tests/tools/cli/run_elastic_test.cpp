@@ -109,11 +109,11 @@ TEST(RunElastic, AFrozenMemberIsEvictedAndEndedWithTheJob) {
 TEST(RunElastic, AThawedMemberMayFailWithEvicted) {
   ElasticJob job(3, "--elastic --fault freeze:2@100ms+3s", "left=1 heartbeat_ms=1000",
                  ElasticJob::kHeld);
-  const pid_t victim = job.pid_of(2);
-  ASSERT_TRUE(eventually([&] { return state_of(victim) == 'X'; }));
+  // The victim may be frozen before it has printed anything.
+  job.await_error("exited with status 3");
   job.allow_end();
   EXPECT_THAT(faults_in(job.finish(0)), ElementsAre("freeze 2"));
-  EXPECT_THAT(job.result.errors, AllOf(HasSubstr("[2] evicted"), HasSubstr("with status 3")));
+  EXPECT_THAT(job.result.errors, AllOf(HasSubstr("[2] evicted"), HasSubstr("rank 2 (pid ")));
 }
 
 TEST(RunElastic, AThawedMemberThatRejoinsGetsItsNewIdAsItsTag) {
