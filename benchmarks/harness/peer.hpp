@@ -20,6 +20,11 @@ namespace collectives::bench {
 
 using timing::Backend;
 
+/// A collective call. The other ranks get an empty communicator.
+inline Communicator split_off_first(Communicator& world, int size) {
+  return world.split(world.rank() < size ? 0 : -1, world.rank());
+}
+
 class PeerLibrary {
  public:
   /// It must not wait for other ranks: this one may be leaving because of an error.

@@ -195,7 +195,7 @@ class NcclLibrary final : public PeerLibrary {
   }
 
   std::unique_ptr<Backend> first_ranks(int size) override {
-    Communicator group = world_.split(world_.rank() < size ? 0 : -1, world_.rank());
+    Communicator group = split_off_first(world_, size);
     return group ? std::make_unique<NcclBackend>(std::move(group)) : nullptr;
   }
 

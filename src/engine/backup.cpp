@@ -6,14 +6,14 @@
 namespace collectives::engine {
 namespace {
 
-// A copy that is hardly ever read should not push the call's own data out of the cache.
+// Also where that is the sum of a batch's collectives, of which each alone would fit in the cache.
 constexpr std::size_t kStreamedBackupBytes = std::size_t{4} << 20;
 
 }  // namespace
 
-void Backup::expect(std::size_t bytes) {
+void Backup::expect(std::size_t bytes, Stores stores) {
   const std::size_t needed = used_ + bytes;
-  stores_ = needed >= kStreamedBackupBytes ? Stores::streaming : Stores::cached;
+  stores_ = needed >= kStreamedBackupBytes ? Stores::streaming : stores;
   if (needed <= capacity_) return;
   // realloc() moves large blocks without a copy, and touches no new page.
   void* grown = std::realloc(memory_.get(), needed);

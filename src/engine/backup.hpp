@@ -15,8 +15,8 @@ class Backup {
     used_ = 0;
   }
 
-  /// Makes room to save that much more.
-  void expect(std::size_t bytes);
+  /// Makes room to save that much more, with those stores unless the whole has grown large.
+  void expect(std::size_t bytes, Stores stores);
   void save(std::byte* data, std::size_t bytes);
 
   /// Puts back what was there before the first save(), and clears.

@@ -21,22 +21,30 @@ constexpr std::size_t kMostCachedBytes = std::size_t{8} << 20;
 // Below this, a copy costs less than the wait for its readers.
 constexpr std::size_t kLongStepBytes = 4096;
 
+/// The share of its host's level-3 caches that is filled if each rank there uses so many bytes.
+double cache_load(const schedule::Shape& shape, std::size_t bytes) {
+  const int ranks = shape.hosts.local_size(shape.hosts.host_of(shape.rank));
+  const std::optional<std::size_t> cache = last_level_cache_bytes();
+  return cache ? ranks * static_cast<double>(bytes) / static_cast<double>(*cache) : 0;
+}
+
 /// Once the buffers of a host's ranks outgrow its cache, an output will not be there when the
 /// caller reads it anyway. Streaming it spares the read of each line that an ordinary store starts
 /// with.
-Stores stores_for_output(const schedule::Shape& shape, DataType type) {
+Stores stores_for_output(const schedule::Shape& shape, std::size_t bytes) {
   const bool was_just_read = shape.in_place && shape.collective != Collective::broadcast;
-  const std::size_t bytes = shape.count * size_of(type);
   if (was_just_read || bytes < kLeastStreamedBytes) return Stores::cached;
-  if (bytes >= kMostCachedBytes) return Stores::streaming;
-
   const bool has_two_wholes =
       shape.collective == Collective::all_reduce || shape.collective == Collective::all_to_all;
-  const auto ranks =
-      static_cast<std::size_t>(shape.hosts.local_size(shape.hosts.host_of(shape.rank)));
-  const std::optional<std::size_t> cache = last_level_cache_bytes();
-  return cache && ranks * bytes * (has_two_wholes ? 2 : 1) >= *cache ? Stores::streaming
-                                                                     : Stores::cached;
+  return bytes >= kMostCachedBytes || cache_load(shape, has_two_wholes ? 2 * bytes : bytes) >= 1
+             ? Stores::streaming
+             : Stores::cached;
+}
+
+/// A backup is hardly ever read, and should not push what it is a copy of out of the cache.
+Stores stores_for_backup(const schedule::Shape& shape, std::size_t bytes) {
+  return bytes >= kLeastStreamedBytes && cache_load(shape, 2 * bytes) > 1 ? Stores::streaming
+                                                                          : Stores::cached;
 }
 
 std::size_t whole_lines(std::size_t bytes) {
@@ -332,11 +340,13 @@ Plan make_plan(const algorithms::Algorithm& algorithm, const schedule::Shape& sh
   if (op == ReduceOp::avg && !reduce::can_overflow_accumulator(type)) op = ReduceOp::sum;
   TermScaling scaling;
   if (op == ReduceOp::avg) scaling = scaling_for_mean(algorithm, shape, schedule);
+  const std::size_t bytes = shape.count * size_of(type);
   Plan plan = PlanMaker(schedule, type, op, std::move(scaling), chunking,
-                        stores_for_output(shape, type), links)
+                        stores_for_output(shape, bytes), links)
                   .make(shape.collective);
   plan.op = op;
-  plan.whole_bytes = shape.count * size_of(type);
+  plan.whole_bytes = bytes;
+  plan.backup_stores = stores_for_backup(shape, plan.written_bytes);
   plan.algorithm = &algorithm;
   plan.algorithm_hash = mix(0, algorithm.name);
   plan.footprint = footprint_of(algorithm, shape, schedule, type);

@@ -94,6 +94,7 @@ struct Plan {
   /// The blocks of the caller's memory that the plan writes.
   std::vector<Piece> written;
   std::size_t written_bytes = 0;
+  Stores backup_stores = Stores::cached;
   std::size_t element_size = 0;
   std::size_t whole_bytes = 0;  ///< Of Shape::count elements.
 

@@ -30,7 +30,7 @@ void PlanRunner::make_room(const Plan& plan) {
 
 // The pass is about to read the same memory, and so finds it in the cache.
 [[gnu::noinline]] void PlanRunner::back_up_pass() {
-  if (pass_ == 0) binding_.backup->expect(plan_->written_bytes);
+  if (pass_ == 0) binding_.backup->expect(plan_->written_bytes, plan_->backup_stores);
   for (const auto& [location, elements] : plan_->written) {
     if (elements <= skipped_) continue;
     binding_.backup->save(

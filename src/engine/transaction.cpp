@@ -5,10 +5,16 @@
 namespace collectives::engine {
 namespace {
 
-// Copying a result this small costs less than a commit round. In a recovery the leader may be sent
-// one by every member, so large groups keep less.
-constexpr std::size_t kMostKeptBytes = std::size_t{64} << 10;
-constexpr std::size_t kMostKeptBytesInGroup = std::size_t{8} << 20;
+/// Copying a result this small costs less than a commit round, which is quickest over shared memory
+/// among ranks that each have a core. In a recovery the leader may be sent a result by every
+/// member, so large groups keep less.
+std::size_t most_kept_bytes(const schedule::MachineModel& machine) {
+  constexpr double kQuickLinkNs = 1000;
+  constexpr std::size_t kMostInGroup = std::size_t{8} << 20;
+  const bool commits_quickly =
+      machine.ranks_per_core <= 1 && machine.link.latency_ns < kQuickLinkNs;
+  return std::min(std::size_t{commits_quickly ? 16U : 64U} << 10, kMostInGroup / machine.size);
+}
 
 }  // namespace
 
@@ -96,7 +102,7 @@ void Transaction::start_vote() {
   if (calls_.size() != 1 || call.signature.on_device) return false;
   if (call.signature.collective == Collective::barrier) return true;
   return call.signature.collective == Collective::all_reduce && call.out_bytes != 0 &&
-         call.out_bytes <= std::min(kMostKeptBytes, kMostKeptBytesInGroup / view_->size());
+         call.out_bytes <= most_kept_bytes(epoch_->machine());
 }
 
 std::span<const Call> Transaction::with_present_roots() {
@@ -122,10 +128,17 @@ std::byte* Transaction::room_for_result(std::size_t bytes) {
   return {&call, 1};
 }
 
-bool Transaction::return_kept_result(std::byte* out) {
+/// From now on a verdict may hand it on.
+[[gnu::always_inline]] inline const control::KeptResult& Transaction::seal_result(bool refused) {
   control::KeptResult& result = supervisor_.latch().result_of(number_);
   result.call = number_;
-  result.refused = false;
+  result.refused = refused;
+  if (refused) result.bytes.clear();
+  return result;
+}
+
+bool Transaction::return_kept_result(std::byte* out) {
+  const control::KeptResult& result = seal_result(/*refused=*/false);
   if (!supervisor_.latch().try_return(number_)) return false;
   copy_bytes(out, result.bytes.data(), result.bytes.size());
   return true;
@@ -218,10 +231,7 @@ void Transaction::commit() {
 }
 
 [[gnu::always_inline]] inline void Transaction::keep(bool refused) {
-  control::KeptResult& result = supervisor_.latch().result_of(number_);
-  result.call = number_;
-  result.refused = refused;
-  if (refused) result.bytes.clear();
+  seal_result(refused);
   is_kept_ = true;
   enter(Stage::returning);
 }

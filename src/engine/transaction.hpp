@@ -131,6 +131,7 @@ class Transaction {
   std::span<const Call> with_present_roots();
   std::byte* room_for_result(std::size_t bytes);
   std::span<const Call> into_kept_result();
+  const control::KeptResult& seal_result(bool refused);
   bool return_kept_result(std::byte* out);
   Progress change_stage();
   void commit();

@@ -18,7 +18,7 @@ constexpr std::size_t kMostRoundsMadeDirect = 2;
 
 /// What the busiest rank sends or receives in a round: little enough to stay in cache, unless that
 /// would make the messages short.
-std::size_t round_bytes(std::size_t peers) { return std::max<std::size_t>(peers, 4) * (128 << 10); }
+std::size_t round_bytes(std::size_t peers) { return std::max<std::size_t>(peers, 8) * (64 << 10); }
 
 /// To its four leading bits, so that few plans serve all batches.
 std::size_t round_up_coarsely(std::size_t rows) {

@@ -66,4 +66,6 @@ endif()
 set_target_properties(collectives_stand_in PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
-collectives_test(cuda_rules SOURCES rules_test.cpp USES collectives_support stand_in_runtime TIMEOUT 60)
+collectives_test(cuda_rules
+  SOURCES rules/capture_test.cpp rules/context_test.cpp rules/memory_test.cpp rules/stream_test.cpp
+  USES collectives_support stand_in_runtime TIMEOUT 60)
