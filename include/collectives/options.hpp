@@ -41,7 +41,8 @@ struct Options {
   /// The CUDA device of this rank. By default, that of the first device buffer that it passes.
   std::optional<int> device{};
 
-  /// Takes the log in place of standard error. With it, the level defaults to `info`.
+  /// Takes the log in place of standard error. With it, the level defaults to `info`. It must not
+  /// block, since the thread that sends heartbeats calls it too.
   LogCallback log{};
 
   // Each of these overrides an environment variable, and is left empty to use that.

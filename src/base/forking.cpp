@@ -8,20 +8,31 @@
 
 #include <cerrno>
 #include <mutex>
+#include <optional>
 #include <set>
+#include <thread>
 
 #include "base/fail.hpp"
 
 namespace collectives {
 namespace {
 
-/// One for the process, as its table of descriptors is. No fork happens while the mutex is held.
+/// One for the process, as its table of descriptors is. The mutex is never held while a file is
+/// opened or closed, since a file system that hangs would then stop the control thread too.
 struct Unshared {
   std::mutex mutex;
   std::set<int> descriptors;
+  int in_transit = 0;  ///< Those being opened or closed, which are open but not in the set.
 };
 
 Unshared& unshared();
+
+void lock_for_fork() {
+  for (unshared().mutex.lock(); unshared().in_transit != 0; unshared().mutex.lock()) {
+    unshared().mutex.unlock();
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+}
 
 void cut_off_child() {
   // The numbers stay taken, since the child's copies of their owners may yet close them.
@@ -38,25 +49,43 @@ void cut_off_child() {
 Unshared& unshared() {
   // Never destroyed: a static communicator closes its sockets after other statics have gone.
   static Unshared* const instance = [] {
-    pthread_atfork([] { unshared().mutex.lock(); }, [] { unshared().mutex.unlock(); },
-                   cut_off_child);
+    pthread_atfork(lock_for_fork, [] { unshared().mutex.unlock(); }, cut_off_child);
     return new Unshared;
   }();
   return *instance;
 }
 
+/// Holds back forks for as long as it lives.
+class InTransit {
+ public:
+  InTransit() { add(1); }
+  InTransit(const InTransit&) = delete;
+  InTransit& operator=(const InTransit&) = delete;
+  ~InTransit() { add(-1); }
+
+ private:
+  static void add(int count) {
+    const int error = errno;
+    const std::lock_guard lock(unshared().mutex);
+    unshared().in_transit += count;
+    errno = error;
+  }
+};
+
+bool is_unshared(int fd) {
+  const std::lock_guard lock(unshared().mutex);
+  return unshared().descriptors.contains(fd);
+}
+
 }  // namespace
 
 Descriptor open_unshared(const std::function<int()>& open) {
-  Descriptor descriptor;
-  int error = 0;
-  {
+  const InTransit in_transit;
+  Descriptor descriptor = open_descriptor(open);
+  if (descriptor) {
     const std::lock_guard lock(unshared().mutex);
-    descriptor = open_descriptor(open);
-    error = errno;
-    if (descriptor) unshared().descriptors.insert(descriptor.get());
+    unshared().descriptors.insert(descriptor.get());
   }
-  errno = error;
   return descriptor;
 }
 
@@ -66,8 +95,12 @@ void ForkGuard::refuse_child() {
 
 Descriptor::~Descriptor() {
   if (fd_ < 0) return;
-  const std::lock_guard lock(unshared().mutex);
-  unshared().descriptors.erase(fd_);
+  std::optional<InTransit> in_transit;
+  if (is_unshared(fd_)) {
+    in_transit.emplace();
+    const std::lock_guard lock(unshared().mutex);
+    unshared().descriptors.erase(fd_);
+  }
   close(fd_);
 }
 

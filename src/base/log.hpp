@@ -18,6 +18,9 @@ class Log {
   [[nodiscard]] bool wants(LogLevel level) const { return level <= level_; }
   void write(LogLevel level, std::string_view text) const noexcept;
 
+  /// From now on, this thread drops a line for which standard error has no room.
+  static void never_wait_on_this_thread();
+
   /// For good, and in every job of the process.
   static void silence_callbacks();
 

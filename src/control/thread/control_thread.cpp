@@ -93,6 +93,7 @@ void ControlThread::start() {
 
 void ControlThread::run() {
   ask_to_wake_promptly();
+  Log::never_wait_on_this_thread();
   while (!stopping_) {
     try {
       // Once for each turn of the loop, when all that has arrived has been taken in.
