@@ -1,4 +1,6 @@
 #include <gmock/gmock.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <set>
@@ -218,6 +220,18 @@ TEST(RunFailure, AKilledRankEndsEvenThoseThatIgnoreSigterm) {
   EXPECT_THAT(lines_of(result.errors),
               ElementsAre(HasSubstr("killed by signal 9"), HasSubstr("ending the ranks")));
   EXPECT_TRUE(all_in_state(pids, 'X'));
+}
+
+// As one that is stuck in a driver would, a traced process stays until its tracer lets it go.
+TEST(RunFailure, AProcessThatOutlivesSigkillIsNamedAndLeftBehind) {
+  Command command("exec " + job("-n 2 --grace 0 --no-tag", "echo $$; exec sleep 600"));
+  const std::vector<pid_t> pids = numbers_in(command.await_lines(2));
+  if (ptrace(PTRACE_SEIZE, pids.back(), 0, 0) != 0) GTEST_SKIP() << "it needs ptrace";
+  kill(pids.front(), SIGKILL);
+  const Finished result = command.finish();
+  waitpid(pids.back(), nullptr, __WALL);
+  EXPECT_EQ(result.status, 128 + SIGKILL);
+  EXPECT_THAT(result.errors, HasSubstr("pid " + std::to_string(pids.back()) + " has outlived"));
 }
 
 TEST(RunSignals, EachReachesEveryRank) {

@@ -67,13 +67,17 @@ int signal_descendants(int signal) {
   return signalled;
 }
 
-void kill_descendants() {
+std::vector<pid_t> kill_descendants() {
+  // A process that frees much memory takes seconds. One that is stuck in a driver never ends.
+  static const auto give_up_at = std::chrono::steady_clock::now() + std::chrono::seconds(10);
   // A process may fork between the scan and the signal, so scan until nothing is found.
   while (signal_descendants(SIGKILL) > 0) {
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
     while (waitpid(-1, nullptr, WNOHANG) > 0) {
     }
+    if (std::chrono::steady_clock::now() >= give_up_at) break;
   }
+  return descendants_of(getpid());
 }
 
 }  // namespace collectives::cli

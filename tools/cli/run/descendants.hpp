@@ -20,7 +20,8 @@ std::vector<pid_t> descendants_of(pid_t ancestor);
 /// Returns how many processes the signal was sent to.
 int signal_descendants(int signal);
 
-/// Returns when all are gone, but for any that this user may not signal.
-void kill_descendants();
+/// Waits until they are gone, but only up to ten seconds after its first call. Returns those that
+/// are left, or that this user may not signal.
+std::vector<pid_t> kill_descendants();
 
 }  // namespace collectives::cli

@@ -223,7 +223,8 @@ class JobRunner {
     if (phase_ == Phase::running) {
       start_terminating();
     } else if (phase_ == Phase::terminating) {
-      kill_descendants();
+      for (const pid_t pid : kill_descendants())
+        relay_.say(fmt::format("pid {} has outlived SIGKILL, and is left behind.", pid));
       start_concluding();
     } else {
       phase_ = Phase::done;
