@@ -53,7 +53,7 @@ Result call(const char* function, Handle handle, Operation operation, int type, 
     operation.type = data_type_for(type);
     set_reduction(operation, op, *comm);
     check_arguments(operation, comm->identity());
-    if (operation.count != 0) submit(comm, operation);
+    operation.count != 0 ? submit(comm, operation) : comm->require_usable();
   });
 }
 

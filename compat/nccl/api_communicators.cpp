@@ -146,11 +146,12 @@ NCCL_ENTRY Result ncclCommShrink(Handle comm, const int* ranks, int count, Handl
     required(child, "newcomm") = nullptr;
     if (flags != 0 && flags != 1)
       fail(Result::invalid_argument, "`shrinkFlags` is {}, which is no NCCL_SHRINK_ flag.", flags);
-    return derive(parent, child, config,
-                  [excluded = read_exclusions(ranks, count, parent->identity()), flags](
-                      Comm& from, const Config& its) {
-                    return from.shrink(excluded, /*cancels=*/flags == 1, its);
-                  });
+    const std::vector<int> excluded = read_exclusions(ranks, count, parent->identity());
+    // Not on the parent's thread, where a task may be waiting for those operations.
+    if (flags == 1) parent->cancel();
+    return derive(parent, child, config, [excluded, flags](Comm& from, const Config& its) {
+      return from.shrink(excluded, /*has_cancelled=*/flags == 1, its);
+    });
   });
 }
 

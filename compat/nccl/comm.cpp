@@ -23,7 +23,7 @@ auto Comm::with_group(Use use) {
   const std::shared_lock lock(group_mutex_);
   if (!group_) {
     const std::lock_guard failure_lock(mutex_);
-    if (task_failure_) throw Failure(*task_failure_);
+    if (task_failure_) tell_task_failure();
     fail(Result::invalid_usage,
          "the communicator has not started yet, or has been aborted. Wait until "
          "ncclCommGetAsyncError no longer gives ncclInProgress.");
@@ -66,6 +66,13 @@ std::future<void> Comm::start(std::function<void()> task) {
 void Comm::forget_task_failure() {
   const std::lock_guard lock(mutex_);
   task_failure_.reset();
+  has_told_task_failure_ = false;
+}
+
+/// With the mutex.
+void Comm::tell_task_failure() {
+  has_told_task_failure_ = true;
+  throw Failure(*task_failure_);
 }
 
 void Comm::join_job(const Invitation& invitation, const std::string& name) {
@@ -88,24 +95,29 @@ std::shared_ptr<Comm> Comm::make_child(const std::shared_ptr<Job>& job, Communic
   return std::make_shared<Comm>(child, std::make_unique<DeviceGroup>(job, std::move(comm)));
 }
 
+/// In a group of its own, a split neither waits for queued operations nor minds a revoke. A rank
+/// that will not take part opens that group and drops it, which ends the others' wait.
+Communicator Comm::open_next_split(DeviceGroup& group, std::string& path) {
+  path = fmt::format("{}/split{}", identity_.path, splits_++);
+  return group.job()->open_group(group.comm().members(), path, path + "/colors");
+}
+
 std::shared_ptr<Comm> Comm::split(int color, int key, const Config& config) {
   return with_group([&](DeviceGroup& group) -> std::shared_ptr<Comm> {
+    std::string path;
+    Communicator colors = open_next_split(group, path);
     if (!is_recovering_) check(group);
     const std::shared_ptr<Job>& job = group.job();
-    const std::string path = fmt::format("{}/split{}", identity_.path, splits_++);
-    // In a group of its own, the call neither waits for queued operations nor minds a revoke.
     Communicator child =
-        job->open_group(group.comm().members(), path, path + "/colors")
-            .split(color, key, job->options_for(config.name.empty() ? path : config.name));
+        colors.split(color, key, job->options_for(config.name.empty() ? path : config.name));
     return child ? make_child(job, std::move(child), path, config) : nullptr;
   });
 }
 
-std::shared_ptr<Comm> Comm::shrink(std::span<const int> excluded, bool cancels,
+std::shared_ptr<Comm> Comm::shrink(std::span<const int> excluded, bool has_cancelled,
                                    const Config& config) {
   return with_group([&](DeviceGroup& group) {
     forget_task_failure();
-    if (cancels) group.cancel();
     std::vector<MemberId> members;
     for (int rank = 0; rank < identity_.size; ++rank) {
       if (std::ranges::count(excluded, rank) == 0) members.push_back(group.comm().members()[rank]);
@@ -116,7 +128,7 @@ std::shared_ptr<Comm> Comm::shrink(std::span<const int> excluded, bool cancels,
     try {
       check(group);
       // Another rank's cancel() may still be on its way.
-      if (cancels) is_recovering_ = true;
+      if (has_cancelled) is_recovering_ = true;
     } catch (const Failure&) {
       is_recovering_ = true;
     }
@@ -141,7 +153,7 @@ bool Comm::poll() {
   {
     const std::lock_guard lock(mutex_);
     if (tasks_ != 0 && !identity_.is_blocking) return true;
-    if (task_failure_) throw Failure(*task_failure_);
+    if (task_failure_) tell_task_failure();
   }
   if (!group_) return true;
   if (!is_recovering_ && !is_finalized_) check(*group_);
@@ -165,6 +177,23 @@ void Comm::queue(std::span<const Operation> operations) {
     check_usable(group);
     group.queue(operations);
   });
+}
+
+void Comm::order(Stream earlier, Stream later) {
+  with_group([&](DeviceGroup& group) { group.order(earlier, later); });
+}
+
+std::uint64_t Comm::queued() {
+  const std::shared_lock lock(group_mutex_);
+  return group_ ? group_->queued() : 0;
+}
+
+void Comm::cancel() {
+  with_group([](DeviceGroup& group) { group.cancel(); });
+}
+
+void Comm::break_for_all() {
+  if (const std::shared_lock lock(group_mutex_); group_) group_->comm().revoke();
 }
 
 void Comm::revoke() {
@@ -201,6 +230,8 @@ void Comm::remove_factor(int op) {
 
 void Comm::flush() {
   worker_.post(std::packaged_task<void()>([] {})).wait();
+  if (const std::lock_guard lock(mutex_); task_failure_ && !has_told_task_failure_)
+    tell_task_failure();
   const std::shared_lock lock(group_mutex_);
   try {
     if (group_) group_->flush();
@@ -214,6 +245,10 @@ void Comm::close() {
   std::unique_lock lock(group_mutex_);
   const std::unique_ptr<DeviceGroup> group = std::move(group_);
   lock.unlock();
+  try {
+    if (std::string path; group) open_next_split(*group, path);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the job has failed, as all will hear.
+  }
 }
 
 void Comm::abort() {

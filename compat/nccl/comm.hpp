@@ -49,7 +49,8 @@ class Comm {
 
   /// Null for a negative colour.
   std::shared_ptr<Comm> split(int color, int key, const Config& config);
-  std::shared_ptr<Comm> shrink(std::span<const int> excluded, bool cancels, const Config& config);
+  std::shared_ptr<Comm> shrink(std::span<const int> excluded, bool has_cancelled,
+                               const Config& config);
   void finalize();
 
   // These wait for no peer.
@@ -60,7 +61,17 @@ class Comm {
   /// Throws unless it can take operations.
   void require_usable();
   void queue(std::span<const Operation> operations);
+  void order(Stream earlier, Stream later);
+  [[nodiscard]] std::uint64_t queued();
+
+  /// Ends the operations that are queued, and with them any task that waits for those.
+  void cancel();
+
+  /// ncclCommRevoke.
   void revoke();
+
+  /// Breaks it on every rank, whatever is queued.
+  void break_for_all();
 
   /// Returns the number of a new reduction.
   int add_factor(const Factor& factor);
@@ -88,13 +99,15 @@ class Comm {
   void telling_error(Call call);
 
   void forget_task_failure();
+  [[noreturn]] void tell_task_failure();
+  Communicator open_next_split(DeviceGroup& group, std::string& path);
   void check(DeviceGroup& group);
   void check_usable(DeviceGroup& group);
   std::shared_ptr<Comm> make_child(const std::shared_ptr<Job>& job, Communicator comm,
                                    std::string path, const Config& config) const;
 
   const Identity identity_;
-  int splits_ = 0;  // The worker's own.
+  int splits_ = 0;  // The worker's own, while it runs.
 
   // These order nothing.
   std::atomic<const char*> ended_by_{nullptr};  // The call after which it takes no operation.
@@ -111,6 +124,7 @@ class Comm {
   std::mutex mutex_;
   int tasks_ = 0;
   std::optional<Failure> task_failure_;
+  bool has_told_task_failure_ = false;
   std::map<int, Factor> factors_;
 
   Worker worker_;  // Last, since its tasks use the rest.

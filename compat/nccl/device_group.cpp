@@ -119,7 +119,13 @@ Request DeviceGroup::queue_transfers(std::span<const Operation> transfers) {
   return batch.run_async();
 }
 
+void DeviceGroup::order(Stream earlier, Stream later) {
+  const std::lock_guard lock(queue_mutex_);
+  device_.order(earlier, later);
+}
+
 void DeviceGroup::keep(Pending pending) {
+  ++queued_;
   const std::lock_guard lock(pending_mutex_);
   // Less often the more there are, so that a call takes constant time on average.
   if (++kept_since_sweep_ > pending_.size() / 8) {
@@ -131,6 +137,8 @@ void DeviceGroup::keep(Pending pending) {
 
 void DeviceGroup::flush() {
   try {
+    // A replay may be on any stream. `device_` would need its lock for all that time.
+    if (has_graphs_) LocalDevice(comm_).synchronize();
     comm_.synchronize();
   } catch (const Error&) {
     if (has_graphs_) throw;

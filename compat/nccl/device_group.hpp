@@ -28,6 +28,12 @@ class DeviceGroup {
   /// Collectives in order, or else sends and receives that progress together.
   void queue(std::span<const Operation> operations);
 
+  /// How many it has queued, where sends and receives that progress together count as one.
+  [[nodiscard]] std::uint64_t queued() const { return queued_; }
+
+  /// See LocalDevice::order().
+  void order(Stream earlier, Stream later);
+
   /// Waits for all operations. It throws if one has failed, and not for a peer that died later.
   void flush();
 
@@ -54,7 +60,8 @@ class DeviceGroup {
 
   const std::shared_ptr<Job> job_;
   Communicator comm_;
-  std::atomic<bool> has_graphs_{false};  // Their replays have no requests. It orders nothing.
+  std::atomic<bool> has_graphs_{false};   // Their replays have no requests. It orders nothing.
+  std::atomic<std::uint64_t> queued_{0};  // Orders nothing.
 
   std::mutex queue_mutex_;
   LocalDevice device_;

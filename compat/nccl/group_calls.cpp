@@ -8,6 +8,7 @@ namespace {
 /// A group's operations on one communicator.
 struct Part {
   std::shared_ptr<Comm> comm;
+  std::vector<Stream> streams{};  ///< All that its calls named. They are queued on the first.
   std::vector<Operation> sends{};
   std::vector<Operation> collectives{};
   std::vector<Operation> receives{};
@@ -20,7 +21,6 @@ struct OpenGroup {
   int depth = 0;
   std::vector<Task> tasks;
   std::vector<Part> parts;  ///< In the order of their first calls.
-  bool has_per_thread_stream = false;
   std::exception_ptr failure;
 };
 
@@ -30,7 +30,8 @@ thread_local constinit OpenGroup* open_group = nullptr;
 /// cudaStreamPerThread, which means another stream on each thread.
 constexpr std::uintptr_t kPerThreadStream = 2;
 
-/// Lets every call end before it throws the first error.
+/// Lets every call end before it throws the first error. One that blames a peer may only have
+/// followed from another of these calls, and so comes last.
 class FirstError {
  public:
   template <typename Call>
@@ -39,7 +40,11 @@ class FirstError {
       call();
       return true;
     } catch (...) {
-      if (!error_) error_ = std::current_exception();
+      const bool is_remote = Failure::current().result() == Result::remote_error;
+      if (!error_ || (is_remote_ && !is_remote)) {
+        error_ = std::current_exception();
+        is_remote_ = is_remote;
+      }
       return false;
     }
   }
@@ -50,6 +55,7 @@ class FirstError {
 
  private:
   std::exception_ptr error_;
+  bool is_remote_ = false;
 };
 
 Result run_tasks(std::span<const Task> tasks) {
@@ -88,7 +94,7 @@ std::vector<Chain> chains_of(std::span<const Part> parts) {
   return chains;
 }
 
-void queue_chain(const Chain& chain) {
+void queue_operations(const Chain& chain) {
   if (const Part& part = *chain.front(); chain.size() == 1 && part.collectives.empty()) {
     // As one batch, they share a kernel and need no copies.
     std::vector<Operation> transfers = part.sends;
@@ -101,14 +107,44 @@ void queue_chain(const Chain& chain) {
   }
 }
 
-void queue_parts(const OpenGroup& group) {
-  if (group.parts.empty()) return;
-  for (const Part& part : group.parts) part.comm->require_usable();
-  const std::vector<Chain> chains = chains_of(group.parts);
-  if (chains.size() > 1 && group.has_per_thread_stream) {
-    fail(Result::invalid_usage,
-         "a group that spans devices or ranks cannot use cudaStreamPerThread. Create a stream.");
+/// As in NCCL, a communicator's part waits for all its streams, and they all wait for it.
+void queue_chain(const Chain& chain) {
+  const auto for_other_streams = [&](auto visit) {
+    for (const Part* part : chain) {
+      for (const Stream other : std::span(part->streams).subspan(1))
+        visit(*part->comm, part->streams.front(), other);
+    }
+  };
+  for_other_streams([](Comm& comm, Stream first, Stream other) { comm.order(other, first); });
+  queue_operations(chain);
+  for_other_streams([](Comm& comm, Stream first, Stream other) { comm.order(first, other); });
+}
+
+void check_streams(std::span<const Part> parts, bool is_on_several_threads) {
+  for (const Part& part : parts) {
+    const Comm::Identity& own = part.comm->identity();
+    for (const Stream stream : part.streams) {
+      if (is_on_several_threads && reinterpret_cast<std::uintptr_t>(stream) == kPerThreadStream) {
+        fail(
+            Result::invalid_usage,
+            "a group that spans devices or ranks cannot use cudaStreamPerThread. Create a stream.");
+      }
+      for (const Part& other : parts) {
+        const Comm::Identity& its = other.comm->identity();
+        if (its.job != own.job || its.id == own.id || its.device != own.device ||
+            std::ranges::count(other.streams, stream) == 0) {
+          continue;
+        }
+        fail(Result::invalid_usage,
+             "two ranks on device {} use one stream, where the first would wait for the second for "
+             "ever. Give each its own.",
+             own.device);
+      }
+    }
   }
+}
+
+void queue_chains(const std::vector<Chain>& chains) {
   FirstError first;
   std::vector<std::future<void>> ends;
   ends.reserve(chains.size());
@@ -123,6 +159,28 @@ void queue_parts(const OpenGroup& group) {
   first.rethrow();
 }
 
+void queue_parts(std::span<const Part> parts) {
+  if (parts.empty()) return;
+  for (const Part& part : parts) part.comm->require_usable();
+  const std::vector<Chain> chains = chains_of(parts);
+  check_streams(parts, chains.size() > 1);
+  const auto count_queued = [&] {
+    std::uint64_t count = 0;
+    for (const Part& part : parts) count += part.comm->queued();
+    return count;
+  };
+  const std::uint64_t before = count_queued();
+  try {
+    queue_chains(chains);
+  } catch (...) {
+    // A second try would be matched with what is left of the first.
+    if (count_queued() != before) {
+      for (const Part& part : parts) part.comm->break_for_all();
+    }
+    throw;
+  }
+}
+
 }  // namespace
 
 void submit(const std::shared_ptr<Comm>& comm, const Operation& operation) {
@@ -130,12 +188,12 @@ void submit(const std::shared_ptr<Comm>& comm, const Operation& operation) {
   std::vector<Part>& parts = open_group->parts;
   const auto found = std::ranges::find(parts, comm, &Part::comm);
   Part& part = found != parts.end() ? *found : parts.emplace_back(Part{comm});
-  (!operation.is_transfer()                  ? part.collectives
-   : operation.kind == Operation::Kind::send ? part.sends
-                                             : part.receives)
-      .push_back(operation);
-  open_group->has_per_thread_stream |=
-      reinterpret_cast<std::uintptr_t>(operation.stream) == kPerThreadStream;
+  if (std::ranges::count(part.streams, operation.stream) == 0)
+    part.streams.push_back(operation.stream);
+  std::vector<Operation>& list = !operation.is_transfer()                  ? part.collectives
+                                 : operation.kind == Operation::Kind::send ? part.sends
+                                                                           : part.receives;
+  list.emplace_back(operation).stream = part.streams.front();
 }
 
 Result submit(Task task) {
@@ -155,7 +213,7 @@ Result end_group() {
   const std::unique_ptr<OpenGroup> group(std::exchange(open_group, nullptr));
   try {
     if (group->failure) std::rethrow_exception(group->failure);
-    queue_parts(*group);
+    queue_parts(group->parts);
   } catch (...) {
     for (const Task& task : group->tasks) task.undo();
     throw;

@@ -91,6 +91,9 @@ class COLLECTIVES_API LocalDevice {
   /// Divides integers in place by a positive number, rounding towards zero.
   void divide(Buffer data, int divisor, Stream stream);
 
+  /// Work that is queued on `later` from now on waits for what is on `earlier` now.
+  void order(Stream earlier, Stream later);
+
   /// Whether the stream is being captured in a graph.
   [[nodiscard]] bool is_capturing(Stream stream);
 

@@ -265,6 +265,15 @@ void LocalDevice::divide(Buffer data, int divisor, Stream stream) {
               [&](device::Device& device, detail::StreamLoans&) { device.launch(stream, launch); });
 }
 
+void LocalDevice::order(Stream earlier, Stream later) {
+  state_->use("order", [&](device::Device& device, detail::StreamLoans&) {
+    // Not a borrowed one, which a capture would leave unfit for its next user.
+    const device::Event event = device.make_event(/*timed=*/false);
+    device.record(earlier, event);
+    device.await(later, event);
+  });
+}
+
 bool LocalDevice::is_capturing(Stream stream) {
   bool is_captured = false;
   state_->use("is_capturing", [&](device::Device& device, detail::StreamLoans&) {

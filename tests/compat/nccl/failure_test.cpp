@@ -115,7 +115,78 @@ TEST_P(Failures, AStreamThatHasPassedAMismatchIsNeverASuccess) {
   });
 }
 
+TEST_P(Failures, AnEndWaitsForAReplayThatIsStillQueued) {
+  const Shared<std::atomic<pid_t>> ending;
+  run_clients(2, [&](Rank& self) {
+    int* data = self.ints(1 + self.rank);
+    self.begin_capture();
+    EXPECT_NCCL(self.queue_sum(data, self.comm));
+    cudaGraphExec_t graph = self.end_capture();
+    if (self.rank == 1) {
+      wait_until([&] { return *ending != 0; });
+      wait_until_asleep(*ending);
+    }
+    self.replay(graph);
+    if (self.rank == 0) *ending = getpid();
+    EXPECT_NCCL(ncclCommFinalize(self.comm));
+    EXPECT_EQ(cudaStreamQuery(self.stream), cudaSuccess);
+    EXPECT_THAT(self.read(data), Each(3));
+  });
+}
+
 ON_EACH_PATH(Failures);
+
+/// A copy of the rank's communicator that does not block.
+ncclComm_t split_without_blocking(const Rank& self) {
+  ncclConfig_t config = not_blocking();
+  ncclComm_t child = nullptr;
+  EXPECT_NCCL(ncclCommSplit(self.comm, 0, 0, &child, &config));
+  return child;
+}
+
+TEST(Deaths, AreToldAtTheEndIfAFinalizeThatDoesNotBlockHasMetThem) {
+  const Counter ready;
+  ncclComm_t child = nullptr;
+  run_with_a_kill(
+      2, ready, [&](Rank& self) { child = split_without_blocking(self); },
+      [&](Rank& self, const std::string& victim) {
+        EXPECT_NCCL(self.queue_sum(self.ints(1), child));
+        EXPECT_EQ(ncclCommFinalize(child), ncclInProgress);
+        ready.add();
+        EXPECT_FAILS(ncclCommDestroy(child), ncclRemoteError, victim);
+      });
+}
+
+TEST(Ends, AShrinkThatAbortsEndsAFinalizeThatWaitsForAStuckRank) {
+  const Counter shrunk;
+  run_clients(2, [&](Rank& self) {
+    ncclComm_t parent = split_without_blocking(self);
+    if (self.rank == 0) {
+      EXPECT_NCCL(self.queue_sum(self.ints(1), parent));
+      EXPECT_EQ(ncclCommFinalize(parent), ncclInProgress);
+      int stuck = 1;
+      ncclComm_t child = nullptr;
+      EXPECT_EQ(ncclCommShrink(parent, &stuck, 1, &child, nullptr, NCCL_SHRINK_ABORT),
+                ncclInProgress);
+      EXPECT_NCCL(state_after(parent, ncclInProgress));
+      EXPECT_NCCL(ncclCommDestroy(child));
+    }
+    shrunk.meet(2);
+    EXPECT_NCCL(ncclCommAbort(parent));
+  });
+}
+
+TEST(Ends, ASplitFailsIfAPeerHasEndedTheParentButKeepsAnotherCommunicator) {
+  const Counter refused;
+  run_clients(2, [&](Rank& self) {
+    ncclComm_t parent = self.split(0, 0);
+    ncclComm_t child = nullptr;
+    if (self.rank == 0)
+      EXPECT_FAILS(ncclCommSplit(parent, 0, 0, &child, nullptr), ncclRemoteError, "rank 1 (");
+    EXPECT_NCCL(ncclCommAbort(parent));
+    refused.meet(2);
+  });
+}
 
 TEST(Ends, AnAbortWithNothingQueuedDisturbsNoPeer) {
   const Counter summed;
@@ -141,6 +212,7 @@ TEST(Ends, ARevokedCommunicatorTakesNoOperationButCanBeSplit) {
     self.wait();
     EXPECT_EQ(state_of(self.comm), ncclSuccess);
     EXPECT_FAILS(self.queue_sum(data, self.comm), ncclInvalidUsage, "after ncclCommRevoke");
+    EXPECT_FAILS(self.queue_sum(data, self.comm, 0), ncclInvalidUsage, "after ncclCommRevoke");
     EXPECT_FAILS(ncclCommFinalize(self.comm), ncclInvalidUsage, "cannot follow ncclCommRevoke");
     ncclComm_t child = self.split(0, 0);
     EXPECT_EQ(self.sum(1, child), 2);

@@ -119,7 +119,68 @@ TEST_P(Groups, PollingDoesNotWaitForAReplayedReceive) {
   });
 }
 
+TEST_P(Groups, BlockEveryStreamThatTheyName) {
+  const Counter queued;
+  run_clients(2, [&](Rank& self) {
+    Gpu side(self.rank);
+    const int peer = 1 - self.rank;
+    const int* sent = self.ints(10 + self.rank, kLong);
+    int* received = side.ints(0, kLong);
+    std::array totals{self.ints(1), side.ints(2)};
+    if (self.rank == 1) queued.wait_for(1);
+    EXPECT_NCCL(ncclGroupStart());
+    EXPECT_NCCL(ncclSend(sent, kLong, ncclInt, peer, self.comm, side.stream));
+    EXPECT_NCCL(ncclRecv(received, kLong, ncclInt, peer, self.comm, self.stream));
+    EXPECT_NCCL(self.queue_sum(totals[0], self.comm));
+    EXPECT_NCCL(self.queue_sum(totals[1], self.comm));
+    EXPECT_NCCL(ncclGroupEnd());
+    if (self.rank == 0) {
+      int looks = 0;
+      wait_until([&] { return cudaStreamQuery(side.stream) == cudaSuccess || ++looks == 50; });
+      EXPECT_EQ(cudaStreamQuery(side.stream), cudaErrorNotReady) << "the peer has yet to call";
+      queued.add();
+    }
+    EXPECT_THAT(side.read(received, kLong), Each(10 + peer));
+    EXPECT_THAT(side.read(totals[0]), Each(2));
+    EXPECT_THAT(self.read(totals[1]), Each(4));
+  });
+}
+
 ON_EACH_PATH(Groups);
+
+TEST(OneThread, AGroupThatFailsHalfwayBreaksItsCommunicators) {
+  in_a_process([] {
+    Pair pair({0, 1});
+    int on_host = 0;
+    EXPECT_NCCL(ncclGroupStart());
+    EXPECT_NCCL(pair.gpus[0].queue_sum(pair.gpus[0].ints(1), pair.comms[0]));
+    EXPECT_NCCL(pair.gpus[1].queue_sum(&on_host, pair.comms[1]));
+    EXPECT_FAILS(ncclGroupEnd(), ncclInvalidUsage, "host memory");
+    for (ncclComm_t comm : pair.comms) EXPECT_NE(state_after(comm, ncclSuccess), ncclSuccess);
+    pair.gpus[0].wait();
+  });
+}
+
+TEST(OneThread, RanksThatShareADeviceCannotShareAStream) {
+  in_a_process([] {
+    Pair pair({0, 0});
+    const std::array data{pair.gpus[0].ints(1), pair.gpus[1].ints(2)};
+    EXPECT_NCCL(ncclGroupStart());
+    for (int rank = 0; rank < 2; ++rank)
+      EXPECT_NCCL(pair.gpus[0].queue_sum(data[rank], pair.comms[rank]));
+    EXPECT_FAILS(ncclGroupEnd(), ncclInvalidUsage, "Give each its own");
+  });
+}
+
+TEST(OneThread, AStartUpThatFailsOnOneRankNamesThatRanksCause) {
+  in_a_process([] {
+    setenv("COLLECTIVES_INTERFACE", "lo", 1);
+    std::array<ncclComm_t, 2> comms{};
+    const std::array devices{0, 99};
+    EXPECT_NE(ncclCommInitAll(comms.data(), 2, devices.data()), ncclRemoteError);
+    EXPECT_THAT(ncclGetLastError(nullptr), HasSubstr("`device` is 99"));
+  });
+}
 
 TEST(OneThread, ABadCallSpoilsItsGroupAndNothingElse) {
   in_a_process([] {
