@@ -111,8 +111,11 @@ class DurationRun {
     };
     injector_.emplace(on_fault, *origin_ + *settings_.duration);
     // A slow round may pass both the time of a fault and the end.
-    while (history_.time_s < duration_s() ||
-           scheduler.next_time().value_or(Clock::duration::max()) <= *settings_.duration) {
+    const auto goes_on = [&] {
+      return history_.time_s < duration_s() ||
+             scheduler.next_time().value_or(Clock::duration::max()) <= *settings_.duration;
+    };
+    while (history_.next_call() == 1 || goes_on()) {
       schedule_faults(scheduler);
       make_calls(std::min<std::uint64_t>(history_.calls_per_round,
                                          history_.calls_until_fault(settings_.plan)));

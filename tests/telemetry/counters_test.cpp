@@ -64,7 +64,8 @@ TEST_P(Counting, EachCommunicatorHasItsOwnAndNamesPeersByTheirIds) {
 }
 
 TEST_P(Counting, AWaitIsTimedAmongCallsThatAreTooBriefToBe) {
-  const Counter ready;
+  const Counter calling;
+  const Shared<std::atomic<pid_t>> waiter;
   run_ranks(job(2), [&](Communicator& comm) {
     std::array data{1};
     const std::vector<std::pair<const char*, std::function<void()>>> calls{
@@ -72,14 +73,21 @@ TEST_P(Counting, AWaitIsTimedAmongCallsThatAreTooBriefToBe) {
         {"receive", [&] { comm.rank() == 0 ? comm.receive(data, 1) : comm.send(data, 0); }}};
     for (int round = 0; const auto& [name, call] : calls) {
       for (int warm_up = 0; warm_up < 200; ++warm_up) call();
-      ready.meet(2 * ++round);
+      ++round;
       const auto began = std::chrono::steady_clock::now();
       const OperationCounters before = comm.counters().operations[name];
-      if (comm.rank() == 1) std::this_thread::sleep_for(300ms);
+      if (comm.rank() == 0) {
+        *waiter = gettid();
+        calling.add();
+      } else {
+        calling.wait_for(round);
+        wait_until_asleep(*waiter);
+        std::this_thread::sleep_for(300ms);
+      }
       call();
       if (comm.rank() == 1) continue;
       const OperationCounters after = comm.counters().operations[name];
-      EXPECT_GE(after.waiting - before.waiting, (std::chrono::steady_clock::now() - began) / 2);
+      EXPECT_GE(after.waiting - before.waiting, 250ms);
       EXPECT_LE(after.time - before.time, std::chrono::steady_clock::now() - began + 10us);
     }
   });

@@ -136,6 +136,15 @@ class Alone(SweepTest):
             self.assert_refused(measure("sweep", *QUICK, "--peers=none", "--json", path), words)
             self.assertEqual(json.loads(path.read_text()), document)
 
+    def test_goes_on_without_a_peer_that_has_stopped_it(self) -> None:
+        _, record = self.sweep("--peers=none", "--single-calls=0")
+        self.assertIsNone(record["launches"][0]["results"][0]["ours"]["single_calls"])
+        stopped = record | {"settings": record["settings"] | {"peers": ["mpi"]}, "complete": False}
+        self.save("sweep.json", stopped)
+        _, resumed = self.sweep("--peers=none", "--runs=2")
+        self.assertEqual(resumed["launches"][0], record["launches"][0])
+        self.assertEqual([each["run"] for each in resumed["launches"]], [0, 1])
+
     def test_device_buffers_on_the_stand_in_are_labelled(self) -> None:
         stand_in = next(BUILD.glob("*/libcollectives_stand_in.so"), None)
         if stand_in is None:
@@ -206,11 +215,12 @@ class BesidePeers(SweepTest):
     @needs("mpi", "ompi_info")
     def test_open_mpi_and_what_it_refuses(self) -> None:
         text, record = self.sweep("--peers=mpi", "--links=tcp", "--type=f32,bf16")
-        self.assertRegex(text, r"\| 2 \| 1 KiB \|.*\| Open MPI tcp \|")
+        self.assertRegex(text, r"\| 2 \| 1 KiB \|.*\| Open MPI (tcp|ucx) \|")
         self.assertEqual(text.count("each cell: geometric mean"), 1)
         self.assertIn("MPI cannot reduce bf16", text)
         self.assertIn("## all_reduce over tcp, bf16", text)
-        self.assertEqual([bool(each["rival"]) for each in record["launches"]], [True, True, False])
+        settings = [each["rival"] and each["rival"]["setting"] for each in record["launches"]]
+        self.assertEqual(settings, ["tcp", "ucx", "tcp", "ucx", None])
 
     @needs("mpich", "mpiexec.hydra")
     def test_mpich_runs_only_with_a_core_for_each_rank(self) -> None:

@@ -11,7 +11,6 @@ from .links import LINKS
 from .programs import Command, Programs
 from .record import Host, Job, Launch, Result, Rival, Settings
 
-SINGLE_CALLS = 1000
 USAGE_STATUS = 2
 PREFIX = "collectives-bench: "
 
@@ -49,7 +48,6 @@ def _command_of(programs: Programs, settings: Settings, job: Job, rival: Rival |
     flags = ["--sizes", ",".join(map(str, settings.sizes)), "-d", job.type, "--root", "rotate"]
     flags += ["--algorithm", ",".join(settings.algorithms), "--placement", settings.placement]
     flags += ["--transport", link.transport, "--batches", str(settings.batches)]
-    flags += ["--single-calls", str(SINGLE_CALLS)]
     if settings.iterations:
         flags += ["-n", str(settings.iterations), "-w", str(settings.iterations)]
     if settings.rewrite:
@@ -71,9 +69,17 @@ def _gpus_of(devices: dict[str, Any] | None) -> list[str]:
 
 
 def launch(
-    programs: Programs, settings: Settings, job: Job, rival: Rival | None, run: int, limit_s: float
+    programs: Programs,
+    settings: Settings,
+    job: Job,
+    rival: Rival | None,
+    run: int,
+    *,
+    single_calls: int,
+    limit_s: float,
 ) -> Launch:
     command = _command_of(programs, settings, job, rival)
+    command = command.followed_by("--single-calls", single_calls)
     try:
         report = _report_of(command, limit_s)
     except UsageError as refusal:

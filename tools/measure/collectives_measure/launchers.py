@@ -61,20 +61,23 @@ def _is_before_open_mpi_5(mpirun: str) -> bool:
 def _under_open_mpi(
     mpirun: str, cluster: Path, link: Link, ranks: int, rival: Rival | None
 ) -> Command:
-    words, parameters = [mpirun, "--oversubscribe"], {"btl_tcp_if_include": "lo"}
+    # Open MPI sees neither an affinity mask, nor that the test cluster's hosts share their cores.
+    parameters = {"mpi_yield_when_idle": str(int(is_crowded(ranks)))}
     if link.on_cluster:
         seats = cluster_seats(ranks)
         slots = ",".join(f"node{host}:{count}" for host, count in enumerate(seats))
         words = [str(cluster), "run", "--hosts", str(len(seats)), mpirun]
         words += ["--host", slots, "--bind-to", "none"]
-        # Open MPI cannot see that these hosts share their cores.
-        parameters = {"mpi_yield_when_idle": str(int(is_crowded(ranks)))}
-    elif _is_before_open_mpi_5(mpirun):
-        # Later launchers refuse this, and on one host connect to nothing but their ranks.
-        parameters["oob_tcp_if_include"] = "lo"
-    elif not is_crowded(ranks):
-        # With --oversubscribe, they bind no rank unless they are told to.
-        words += ["--bind-to", "core:overload-allowed"]
+    else:
+        # In an allocation, it would else use the other hosts too.
+        words = [mpirun, "--oversubscribe", "--host", f"localhost:{len(os.sched_getaffinity(0))}"]
+        parameters["btl_tcp_if_include"] = "lo"
+        if _is_before_open_mpi_5(mpirun):
+            # Later launchers refuse this, and on one host connect to nothing but their ranks.
+            parameters["oob_tcp_if_include"] = "lo"
+        elif not is_crowded(ranks):
+            # With --oversubscribe, they bind no rank unless they are told to.
+            words += ["--bind-to", "core:overload-allowed"]
     words += ["--allow-run-as-root", "-n", str(ranks)]
 
     # The mpi transport would ask for MPI_THREAD_MULTIPLE, which slows Open MPI's own collectives.

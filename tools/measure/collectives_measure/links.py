@@ -53,7 +53,11 @@ OVER_SHM = {
     "oneccl": ["mpi", "ofi"],
     "gloo": ["tcp"],
 }
-OVER_TCP = {peer: ["tcp"] for peer in OVER_SHM} | {"oneccl": ["mpi", "ofi"]}
+OVER_TCP = {peer: ["tcp"] for peer in OVER_SHM} | {
+    "mpi": ["tcp", "ucx"],
+    "openmpi5": ["tcp", "ucx", "ucc"],
+    "oneccl": ["mpi", "ofi"],
+}
 
 LINKS = {
     "shm": Link("shm", OVER_SHM),

@@ -40,8 +40,10 @@ class Command:
         ) as process:
             try:
                 output, errors = process.communicate(timeout=limit_s)
-            except subprocess.TimeoutExpired:
-                raise LaunchError(f"this took over the --timeout of {limit_s} s: {self}") from None
+            except subprocess.TimeoutExpired as late:
+                log = ((late.stdout or b"") + (late.stderr or b"")).decode(errors="replace")
+                text = f"this took over its time-out of {limit_s} s: {self}\n{log}"
+                raise LaunchError(text.rstrip()) from None
             finally:
                 _end(process)
         return subprocess.CompletedProcess(self.words, process.returncode, output, errors)
@@ -83,7 +85,8 @@ class Programs:
 
     def build_sha256(self) -> str:
         digest = hashlib.sha256()
-        for path in [self.bench, *self.libraries("libcollectives.so")]:
+        modules = self.libraries("collectives/bench-*.so")
+        for path in [self.bench, *self.libraries("libcollectives.so"), *modules]:
             digest.update(path.read_bytes())
         return digest.hexdigest()
 

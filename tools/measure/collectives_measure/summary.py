@@ -196,7 +196,7 @@ def _conditions(record: Record) -> Iterator[str]:
         yield f"{name}={value}"
     yield from record.notes
     yield from dict.fromkeys(
-        f"Left out beside {peer_title(launch.rival.peer)}, in {launch.job.operation} of"
+        f"Left out beside {rival_title(launch.rival)}, in {launch.job.operation} of"
         f" {launch.job.type} over {launch.job.link}: {note}"
         for launch in launches
         if launch.rival

@@ -66,6 +66,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--runs", "N", "launches for each cell and rival", 3, whole_number(1, 1000))
     add("--batches", "N", "timed batches in a launch", 5, whole_number(1, 100_000))
     add("--iters", "N", "calls in a batch (as many as take 30 ms)", kind=whole_number(1, 10**9))
+    add("--single-calls", "N", "the most that are timed for p99", 1000, whole_number(0, 10**6))
     add("--timeout", "SECONDS", "the limit on one launch", 600, whole_number(1, 10**6))
     add("--json", "FILE", "keep the results there, and go on from those that it has", kind=Path)
     add("--bench", "PATH", "collectives-bench (that of this installation)")
@@ -173,6 +174,9 @@ def _resume(record: Record, path: Path) -> None:
         return
     earlier = read_record(path)
     before, now = asdict(earlier.settings), asdict(record.settings)
+    # So that a sweep can go on without a peer that crashes.
+    if set(now["peers"]) < set(before["peers"]) and not earlier.complete:
+        before["peers"] = now["peers"]
     if changed := [name for name in now if before[name] != now[name]]:
         raise UsageError(
             f"{path} holds a sweep that differs in {', '.join(changed)}."
@@ -202,6 +206,7 @@ class _Sweep:
         self._record = record
         self._path: Path | None = options.json
         self._limit_s: int = options.timeout
+        self._single_calls: int = options.single_calls
         self._done = {(each.job, each.rival, each.run): each for each in record.launches}
         # The runs are outermost, so a change in the machine's speed touches all cells alike.
         self._plan = list(product(range(options.runs), _jobs_of(programs, record.settings)))
@@ -237,7 +242,15 @@ class _Sweep:
             return self._done[job, rival, run]
         self._show_progress(job, rival, run)
         record = self._record
-        launch = bench.launch(self._programs, record.settings, job, rival, run, self._limit_s)
+        launch = bench.launch(
+            self._programs,
+            record.settings,
+            job,
+            rival,
+            run,
+            single_calls=self._single_calls,
+            limit_s=self._limit_s,
+        )
         for note in launch.notes:
             print(f"  left out: {note}", file=sys.stderr)
         if launch.results and all(model.job != job for model in record.models):
