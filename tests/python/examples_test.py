@@ -73,6 +73,7 @@ def run_small(ends, on_step=lambda: None):
     return output.getvalue()
 
 
+@pytest.mark.long
 def test_the_small_example_outlives_a_hundred_random_kills_and_joins():
     draw, size, kills = random.Random(7), 4, 100
     stop = FORK.Value("b", 0, lock=False)
