@@ -5,7 +5,8 @@
 
 namespace collectives {
 
-/// Starts a named thread with every signal blocked, so that the program's signals stay its own.
+/// Starts a named thread that blocks every signal but its own faults, so that the program's signals
+/// stay its own.
 std::thread start_thread(const char* name, std::function<void()> body);
 
 /// For a thread that only ever runs for moments: asks for short time slices, so that it is not kept

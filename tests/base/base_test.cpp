@@ -5,10 +5,12 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
 
+#include <csignal>
 #include <random>
 #include <set>
 #include <thread>
 
+#include "base/thread.hpp"
 #include "base/wire.hpp"
 #include "control/state/call_log.hpp"
 
@@ -116,6 +118,17 @@ TEST(CallLog, AReaderNeverSeesHalfOfARecord) {
   }
   EXPECT_EQ(log.find(kCalls).value().title(), "barrier #200000");
   EXPECT_FALSE(log.find(kCalls - control::CallLog::kKept));
+}
+
+TEST(Threads, LeaveTheProgramsSignalsAloneButTakeTheirOwnFaultsToItsHandler) {
+  static std::atomic<bool> is_handled;
+  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGTERM, SIGUSR1}) {
+    is_handled = false;
+    const auto before = std::signal(signal, [](int) { is_handled = true; });
+    start_thread("test", [signal] { raise(signal); }).join();
+    std::signal(signal, before);
+    EXPECT_EQ(is_handled, signal != SIGTERM && signal != SIGUSR1) << "signal " << signal;
+  }
 }
 
 TEST(Descriptor, ClosesWhatItHeldWhenATemplateEmptiesIt) {

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -57,11 +58,13 @@ TEST(Unshared, AForkWaitsForADescriptorThatIsBeingOpened) {
   if (child == 0) {
     int type = 0;
     socklen_t bytes = sizeof type;
-    _exit(getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &bytes) == 0 ? 1 : 0);
+    // At _exit(), ThreadSanitizer would find the parent's thread unjoined.
+    syscall(SYS_exit_group, getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &bytes) == 0 ? 1 : 0);
   }
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0) << "the child has its parent's socket";
+  EXPECT_EQ(slow.get().get(), fd);
 }
 
 TEST(Logs, AThreadThatMustNotWaitDropsALineOnlyWhileStandardErrorIsFull) {
