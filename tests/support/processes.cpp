@@ -78,7 +78,8 @@ void Processes::wait(pid_t child) {
     ::kill(child, SIGKILL);
     waitpid(child, &status, 0);
   }
-  const int expected = std::ranges::count(doomed_, child) != 0 ? SIGKILL : 0;
+  // A later child may get the same pid.
+  const int expected = std::erase(doomed_, child) != 0 ? SIGKILL : 0;
   EXPECT_EQ(status, expected) << "the wait status of process " << child;
 }
 
