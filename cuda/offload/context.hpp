@@ -6,6 +6,8 @@
 // tasks. And the library frees memory only while none of its own work is on a stream.
 #pragma once
 
+#include <collectives/error.hpp>
+
 #include <atomic>
 #include <condition_variable>
 #include <future>
