@@ -1,4 +1,6 @@
 // The `v` forms. Of these, only MPI_Allgatherv tells every rank the size of the call.
+#include <collectives/error.hpp>
+
 #include <algorithm>
 #include <vector>
 

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 
 #include "base/clock.hpp"
 #include "control/state/observer.hpp"
