@@ -30,14 +30,6 @@ Communicator::Communicator(Communicator&& other) noexcept = default;
 Communicator& Communicator::operator=(Communicator&& other) noexcept = default;
 Communicator::~Communicator() = default;
 
-[[gnu::always_inline]] inline detail::Group& Communicator::group() const {
-  if (!group_) {
-    fail(ErrorCode::invalid_argument,
-         "the communicator has no group: it was moved from, or split with a negative colour.");
-  }
-  return *group_;
-}
-
 void Communicator::set_close_timeout(std::chrono::milliseconds timeout) {
   group().lanes()->set_close_timeout(detail::checked({.timeout = timeout}).timeout);
 }

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "base/fail.hpp"
 #include "base/forking.hpp"
 #include "communicator/arguments.hpp"
 #include "communicator/call_key.hpp"
@@ -173,3 +174,15 @@ class Group {
 };
 
 }  // namespace collectives::detail
+
+namespace collectives {
+
+[[gnu::always_inline]] inline detail::Group& Communicator::group() const {
+  if (!group_) {
+    fail(ErrorCode::invalid_argument,
+         "the communicator has no group: it was moved from, or split with a negative colour.");
+  }
+  return *group_;
+}
+
+}  // namespace collectives

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/collective.hpp"
 #include "base/internal_groups.hpp"
 
 namespace collectives::cli::status {

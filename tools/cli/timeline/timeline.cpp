@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "logs/printable.hpp"
