@@ -97,15 +97,14 @@ std::shared_ptr<Comm> Comm::make_child(const std::shared_ptr<Job>& job, Communic
 
 /// In a group of its own, a split neither waits for queued operations nor minds a revoke. A rank
 /// that will not take part opens that group and drops it, which ends the others' wait.
-Communicator Comm::open_next_split(DeviceGroup& group, std::string& path) {
-  path = fmt::format("{}/split{}", identity_.path, splits_++);
-  return group.job()->open_group(group.comm().members(), path, path + "/colors");
+Comm::Split Comm::open_next_split(DeviceGroup& group) {
+  const std::string path = fmt::format("{}/split{}", identity_.path, splits_++);
+  return {path, group.job()->open_group(group.comm().members(), path, path + "/colors")};
 }
 
 std::shared_ptr<Comm> Comm::split(int color, int key, const Config& config) {
   return with_group([&](DeviceGroup& group) -> std::shared_ptr<Comm> {
-    std::string path;
-    Communicator colors = open_next_split(group, path);
+    auto [path, colors] = open_next_split(group);
     if (!is_recovering_) check(group);
     const std::shared_ptr<Job>& job = group.job();
     Communicator child =
@@ -246,7 +245,7 @@ void Comm::close() {
   const std::unique_ptr<DeviceGroup> group = std::move(group_);
   lock.unlock();
   try {
-    if (std::string path; group) open_next_split(*group, path);
+    if (group) open_next_split(*group);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the job has failed, as all will hear.
   }
 }

@@ -98,9 +98,14 @@ class Comm {
   template <typename Call>
   void telling_error(Call call);
 
+  struct Split {
+    std::string path;
+    Communicator colors;  ///< Where the ranks tell each other theirs.
+  };
+
   void forget_task_failure();
   [[noreturn]] void tell_task_failure();
-  Communicator open_next_split(DeviceGroup& group, std::string& path);
+  Split open_next_split(DeviceGroup& group);
   void check(DeviceGroup& group);
   void check_usable(DeviceGroup& group);
   std::shared_ptr<Comm> make_child(const std::shared_ptr<Job>& job, Communicator comm,

@@ -77,6 +77,10 @@ Result run_tasks(std::span<const Task> tasks) {
   return result;
 }
 
+bool are_two_ranks_of_a_job(const Comm::Identity& one, const Comm::Identity& other) {
+  return one.job == other.job && one.id != other.id;
+}
+
 /// Two ranks of one job are never in one chain, since CUDA may hold up the launches of one until
 /// the other's have begun.
 std::vector<Chain> chains_of(std::span<const Part> parts) {
@@ -85,7 +89,7 @@ std::vector<Chain> chains_of(std::span<const Part> parts) {
     const Comm::Identity& own = part.comm->identity();
     const auto goes_with = [&](const Part* other) {
       const Comm::Identity& its = other->comm->identity();
-      return its.device == own.device && (its.job != own.job || its.id == own.id);
+      return its.device == own.device && !are_two_ranks_of_a_job(own, its);
     };
     const auto chain = std::ranges::find_if(
         chains, [&](const Chain& one) { return std::ranges::all_of(one, goes_with); });
@@ -131,7 +135,7 @@ void check_streams(std::span<const Part> parts, bool is_on_several_threads) {
       }
       for (const Part& other : parts) {
         const Comm::Identity& its = other.comm->identity();
-        if (its.job != own.job || its.id == own.id || its.device != own.device ||
+        if (!are_two_ranks_of_a_job(own, its) || its.device != own.device ||
             std::ranges::count(other.streams, stream) == 0) {
           continue;
         }

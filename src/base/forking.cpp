@@ -8,7 +8,6 @@
 
 #include <cerrno>
 #include <mutex>
-#include <optional>
 #include <set>
 #include <thread>
 
@@ -72,11 +71,6 @@ class InTransit {
   }
 };
 
-bool is_unshared(int fd) {
-  const std::lock_guard lock(unshared().mutex);
-  return unshared().descriptors.contains(fd);
-}
-
 }  // namespace
 
 Descriptor open_unshared(const std::function<int()>& open) {
@@ -95,13 +89,14 @@ void ForkGuard::refuse_child() {
 
 Descriptor::~Descriptor() {
   if (fd_ < 0) return;
-  std::optional<InTransit> in_transit;
-  if (is_unshared(fd_)) {
-    in_transit.emplace();
-    const std::lock_guard lock(unshared().mutex);
-    unshared().descriptors.erase(fd_);
-  }
+  std::unique_lock lock(unshared().mutex);
+  const bool was_unshared = unshared().descriptors.erase(fd_) != 0;
+  if (was_unshared) ++unshared().in_transit;
+  lock.unlock();
   close(fd_);
+  if (!was_unshared) return;
+  lock.lock();
+  --unshared().in_transit;
 }
 
 }  // namespace collectives
