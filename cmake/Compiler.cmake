@@ -43,4 +43,5 @@ if(COLLECTIVES_SANITIZE)
   add_compile_options(-fsanitize=${COLLECTIVES_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${COLLECTIVES_SANITIZE})
+  add_compile_definitions(COLLECTIVES_SANITIZED)
 endif()

@@ -308,8 +308,8 @@ COLLECTIVES_API std::vector<TransportStatus> probe_transports();
 /// work within a host.
 COLLECTIVES_API std::string local_domain();
 
-/// Like memcpy, but by vector moves on the processors where those are several times faster than
-/// memcpy's string instructions on memory that another core has touched.
+/// Like memcpy, but by the instructions that this processor runs fastest on memory that another
+/// core has touched. Those can be several times faster than memcpy's.
 COLLECTIVES_API void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes,
                                 Stores stores = Stores::cached) noexcept;
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <immintrin.h>
 #endif
 
@@ -39,6 +40,24 @@ template <Stores kStores>
   if constexpr (kStores == Stores::streaming) _mm_sfence();
 }
 
+/// A later store is ordered after all of these.
+void copy_by_string_move(std::byte* to, const std::byte* from, std::size_t bytes) {
+#if defined(COLLECTIVES_SANITIZED)
+  std::memcpy(to, from, bytes);  // A sanitizer does not see into assembly.
+#else
+  asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
+#endif
+}
+
+bool is_zen5_or_later() {
+  constexpr unsigned kZen5Family = 0x1a;
+  unsigned version = 0;
+  unsigned unused = 0;
+  __get_cpuid(1, &version, &unused, &unused, &unused);
+  const unsigned family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
+  return __builtin_cpu_is("amd") && family >= kZen5Family;
+}
+
 }  // namespace
 #endif
 
@@ -47,7 +66,10 @@ void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes,
 #if defined(__x86_64__)
   if (bytes >= kOwnLoopBytes && __builtin_cpu_supports("avx2")) {
     if (stores == Stores::streaming) return copy_by_vectors<Stores::streaming>(to, from, bytes);
-    // Intel's string instructions write whole lines without fetching them first.
+    // On Intel's processors and from Zen 5, a string move writes whole lines without fetching them
+    // first. Only on Intel's does every memcpy choose one.
+    static const bool is_recent_amd = is_zen5_or_later();
+    if (is_recent_amd) return copy_by_string_move(to, from, bytes);
     if (!__builtin_cpu_is("intel")) return copy_by_vectors<Stores::cached>(to, from, bytes);
   }
 #endif

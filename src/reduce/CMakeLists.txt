@@ -11,7 +11,6 @@ target_compile_options(collectives_reduce PRIVATE -O2 -fno-fast-math -ffp-contra
 
 if(COLLECTIVES_SANITIZE)
   # Instrumenting every inlined copy of each helper makes these files several times slower to build.
-  target_compile_definitions(collectives_reduce PRIVATE COLLECTIVES_SANITIZED)
   target_compile_options(collectives_reduce PRIVATE -Og)
 endif()
 
