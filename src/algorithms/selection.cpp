@@ -1,5 +1,6 @@
 #include "algorithms/selection.hpp"
 
+#include <bit>
 #include <limits>
 
 #include "algorithms/tuned.hpp"
@@ -31,7 +32,7 @@ std::size_t count_chunks(const Algorithm& algorithm, const schedule::Hosts& host
 // ranks share, and are fastest while that stays in the cache. So a rank that has a block for each
 // peer divides one window among them, unless a tuning has chosen chunks of a whole window.
 std::size_t pass_bytes(const Algorithm& algorithm, const schedule::MachineModel& machine) {
-  constexpr std::size_t kLeastShare = std::size_t{32} << 10;
+  constexpr std::size_t kLeastShare = std::size_t{64} << 10;
   const std::size_t window = machine.link.window_bytes;
   const bool is_all_to_all = algorithm.collective == Collective::all_to_all ||
                              algorithm.collective == Collective::all_to_all_v;
@@ -39,7 +40,8 @@ std::size_t pass_bytes(const Algorithm& algorithm, const schedule::MachineModel&
       machine.size <= 2 || algorithm.width(machine.hosts) != 1) {
     return window;
   }
-  return std::max(window / static_cast<std::size_t>(machine.size - 1),
+  // By a power of two, or the usual lengths of a block would leave a sliver for one more pass.
+  return std::max(window / std::bit_floor(static_cast<std::size_t>(machine.size - 1)),
                   std::min(window, kLeastShare));
 }
 

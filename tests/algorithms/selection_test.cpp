@@ -209,6 +209,20 @@ TEST(Chunking, AllToAllVGetsTheGeneralChunk) {
   EXPECT_EQ(chunking.depth, 1);
 }
 
+TEST(Chunking, AnAllToAllSharesOneWindowInChunksThatDivideIt) {
+  const Algorithm& direct = find_algorithm(Collective::all_to_all, "direct");
+  const LinkTraits link{.window_bytes = 256 * kKiB, .chunk_bytes = 128 * kKiB, .multicast = true};
+  const auto pass_bytes = [&](int size) {
+    const Chunking chunking = choose_chunking(direct, {size, link}, 64 * kMiB, DataType::u8);
+    return chunking.elements * chunking.depth;
+  };
+  EXPECT_EQ(pass_bytes(2), 256 * kKiB);
+  EXPECT_EQ(pass_bytes(3), 128 * kKiB);
+  EXPECT_EQ(pass_bytes(4), 128 * kKiB);
+  EXPECT_EQ(pass_bytes(8), 64 * kKiB);
+  EXPECT_EQ(pass_bytes(64), 64 * kKiB);
+}
+
 TEST(Chunking, NeverFallsBelowOneElement) {
   const Chunking chunking = choose_chunking(find_algorithm(Collective::all_reduce, "one_shot"),
                                             {1 << 20, kTcp}, 100, DataType::f64);
