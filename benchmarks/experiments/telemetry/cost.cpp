@@ -44,9 +44,11 @@ class LibraryBuild {
   }
 
   void take_turn(std::vector<float>& data) {
+    coll_call_options options = COLL_CALL_OPTIONS_INIT;
+    options.memory = COLL_MEMORY_HOST;
     const auto began = std::chrono::steady_clock::now();
     for (int call = 0; call < kCallsInTurn; ++call)
-      check(all_reduce_(comm_, data.data(), data.data(), data.size(), COLL_F32, nullptr));
+      check(all_reduce_(comm_, data.data(), data.data(), data.size(), COLL_F32, &options));
     const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - began;
     times_ += (times_.empty() ? "" : ",") + std::to_string(time.count() / kCallsInTurn);
   }
