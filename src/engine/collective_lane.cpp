@@ -56,7 +56,8 @@ const Ending* CollectiveLane::repeat(const CallKey& key, const void* in, void* o
   const std::uint64_t hash = supervisor().calls().start(known->logged, transaction_.number());
   ShortRun run(*known->plan, static_cast<const std::byte*>(in), target, hash, known->finish);
   const auto advance_run = [&]() __attribute__((always_inline)) { return run.advance(); };
-  if (!drive_briefly(advance_run) || !transaction_.end_known(*known, output)) [[unlikely]] {
+  if (!drive_briefly(advance_run) || run.unfinished() != 0 ||
+      !transaction_.end_known(*known, output)) [[unlikely]] {
     return &take_over(*known, in, out, run.unfinished(), mark);
   }
   supervisor().calls().finish();

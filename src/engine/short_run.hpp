@@ -22,10 +22,11 @@ class ShortRun {
         hash_(hash),
         finish_(finish) {}
 
-  /// Returns whether the run is over.
+  /// Returns whether the run is over. It ends unfinished at a send that has begun but takes time,
+  /// which must not hold up the sends after it.
   [[gnu::always_inline]] bool advance() {
     for (; next_ != end_; ++next_) {
-      if (!attempt(*next_)) return false;
+      if (!attempt(*next_)) return is_sending_;
     }
     return true;
   }
@@ -42,7 +43,9 @@ class ShortRun {
                             operation.step_elements * operation.source_size};
     std::byte* const data = address_of(operation.pieces.front().location);
     if (operation.kind == schedule::Step::Kind::send) {
-      return operation.channel->send(operation.peers, {envelope, data}) == Progress::done;
+      const Progress progress = operation.channel->send(operation.peers, {envelope, data});
+      if (progress == Progress::advanced) is_sending_ = true;
+      return progress == Progress::done;
     }
     if (operation.kind == schedule::Step::Kind::reduce) return reduce(operation, envelope, data);
 
@@ -87,6 +90,7 @@ class ShortRun {
   std::byte* const out_;
   const std::uint64_t hash_;
   const reduce::Finish& finish_;
+  bool is_sending_ = false;
 };
 
 }  // namespace collectives::engine

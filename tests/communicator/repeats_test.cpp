@@ -3,6 +3,8 @@
 #include <random>
 #include <thread>
 
+#include "shm/shm.hpp"
+#include "support/probe.hpp"
 #include "support/ranks.hpp"
 
 namespace collectives::testing {
@@ -20,6 +22,7 @@ struct SmallCall {
   ReduceOp op;
   double scale;
   Layout layout;
+  std::optional<MemoryKind> memory;
 };
 
 /// Returns the error, if any. A call with a time-out of its own is checked and planned each time.
@@ -35,8 +38,8 @@ std::string make_small_call(Communicator& comm, const SmallCall& call, std::byte
   if (call.layout == Layout::overlapping) to += sizeof(float);
   if (call.layout == Layout::misaligned) to = memory + whole * sizeof(float) + 1;
   if (call.layout == Layout::null) to = nullptr;
-  const ConstBuffer in(from, in_count, DataType::f32, MemoryKind::host);
-  const Buffer out(to, out_count, DataType::f32, MemoryKind::host);
+  const ConstBuffer in(from, in_count, DataType::f32, call.memory);
+  const Buffer out(to, out_count, DataType::f32, call.memory);
   const ReduceOptions reduction{.op = call.op, .scale = call.scale, .timeout = timeout};
   try {
     if (call.collective == 0) comm.all_reduce(in, out, reduction);
@@ -73,7 +76,8 @@ TEST_P(Repeats, HaveTheResultsErrorsAndCountsOfCallsThatAreCheckedAnew) {
                              pick(world.size() + 1),
                              std::array{ReduceOp::sum, ReduceOp::avg, ReduceOp::max}[pick(3)],
                              pick(4) == 0 ? 2.0 : 1.0,
-                             static_cast<Layout>(pick(4) == 0 ? 2 + pick(3) : pick(2))};
+                             static_cast<Layout>(pick(4) == 0 ? 2 + pick(3) : pick(2)),
+                             pick(2) == 0 ? std::optional(MemoryKind::host) : std::nullopt};
         // Now and then a rank is later than the short way waits for.
         if (pick(50) == world.rank()) std::this_thread::sleep_for(2ms);
 
@@ -120,6 +124,45 @@ TEST_P(Repeats, DoNotTakeAnUnknownTypeForAKnownOne) {
 }
 
 ON_EVERY_TRANSPORT(Repeats);
+
+// As in MPI, where a send may not finish until its receiver has run.
+TEST(RepeatedSends, OneThatTakesTimeDoesNotHoldUpTheNext) {
+  const JobSpec job{3, "slow_sends"};
+  Processes processes;
+  for (int rank = 0; rank < job.size; ++rank) {
+    processes.start([&] {
+      bool is_slow = false;
+      std::optional<Peer> first;
+      int retries = 0;
+      const auto on_send = [&](Peer peer) -> std::optional<Progress> {
+        if (!is_slow) return {};
+        if (!first) {
+          first = peer;
+          return Progress::advanced;
+        }
+        if (peer == first) {
+          ++retries;
+          return Progress::blocked;
+        }
+        is_slow = false;
+        return {};
+      };
+      register_transport(job.transport, [&] {
+        return with_probe(shm::make_shm_transport(), {.on_send = on_send});
+      });
+      Communicator comm = job.join(rank);
+      for (int turn = 0; turn < 4; ++turn) {
+        const std::array in{turn + rank, turn + rank, turn + rank};
+        std::array<int, 3> out{};
+        is_slow = turn == 3;
+        comm.all_to_all(in, out);
+        EXPECT_EQ(out, (std::array{turn, turn + 1, turn + 2}));
+      }
+      EXPECT_TRUE(first);
+      EXPECT_LE(retries, 1);
+    });
+  }
+}
 
 }  // namespace
 }  // namespace collectives::testing

@@ -10,6 +10,8 @@ class ProbedChannel final : public Channel {
 
   Progress send(std::span<const Peer> to, const Outgoing& message) override {
     if (probe_.stalls != nullptr && *probe_.stalls) return Progress::blocked;
+    if (const auto answer = probe_.on_send ? probe_.on_send(to.front()) : std::nullopt)
+      return *answer;
     const Progress progress = inner_->send(to, message);
     if (progress != Progress::done) return progress;
     for (const Peer peer : to) tell(Direction::send, peer, message.envelope.bytes);

@@ -3,6 +3,7 @@
 #include <collectives/transport.hpp>
 
 #include <atomic>
+#include <optional>
 
 namespace collectives::testing {
 
@@ -22,6 +23,10 @@ struct Probe {
 
   /// Runs whenever a message has been lent, before it is read.
   std::function<void()> on_lent{};
+
+  /// Asked before each attempt to send, with its first peer. If it gives an answer, the
+  /// attempt ends with that, and sends nothing.
+  std::function<std::optional<Progress>(Peer)> on_send{};
 
   /// Nothing is sent while it is true.
   const std::atomic<bool>* stalls = nullptr;
