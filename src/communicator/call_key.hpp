@@ -5,6 +5,7 @@
 
 #include <bit>
 
+#include "communicator/placement.hpp"
 #include "engine/known_calls.hpp"
 
 namespace collectives::detail {
@@ -15,9 +16,9 @@ template <typename AnyOptions>
                                                                     const ConstBuffer& in,
                                                                     const Buffer& out,
                                                                     const AnyOptions& options) {
-  if (in.memory() != MemoryKind::host || out.memory() != MemoryKind::host ||
-      !options.algorithm.empty() || options.stream || options.timeout) {
-    return {};
+  if (!options.algorithm.empty() || options.stream || options.timeout) return {};
+  if (in.memory() != MemoryKind::host || out.memory() != MemoryKind::host) [[unlikely]] {
+    if (!are_on_host(in, out)) return {};
   }
   const auto word = [](auto value) { return std::uint64_t{static_cast<std::uint32_t>(value)}; };
   engine::CallKey key{in.count(), out.count(), 0,

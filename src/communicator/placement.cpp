@@ -71,6 +71,16 @@ engine::Placement place(std::string_view call, std::initializer_list<NamedBuffer
   return placement;
 }
 
+[[gnu::noinline]] bool are_on_host(const ConstBuffer& in, const ConstBuffer& out) {
+  const auto is_on_host = [](const ConstBuffer& buffer) {
+    if (buffer.memory()) return buffer.memory() == MemoryKind::host;
+    return buffer.count() != 0 && !device::locate(buffer.data());
+  };
+  const bool are_alike =
+      in.data() == out.data() && in.count() == out.count() && in.memory() == out.memory();
+  return is_on_host(in) && (are_alike || is_on_host(out));
+}
+
 void place_alike(std::span<engine::Call> calls) {
   const auto on_device = [](const engine::Call& call) { return call.placement.on_device; };
   if (std::ranges::none_of(calls, on_device)) return;

@@ -17,6 +17,9 @@ struct NamedBuffer {
 engine::Placement place(std::string_view call, std::initializer_list<NamedBuffer> buffers,
                         std::optional<Stream> stream);
 
+/// Whether each is said to be host memory, or has elements and is found to be.
+bool are_on_host(const ConstBuffer& in, const ConstBuffer& out);
+
 /// Gives all collectives of a batch the kind of memory and the stream that any of them has.
 void place_alike(std::span<engine::Call> calls);
 

@@ -123,6 +123,19 @@ TEST(Paths, ABadArgumentIsRefusedAndTheCallNotMade) {
   });
 }
 
+TEST(Paths, ABarePointerIsLookedUpInEveryRepeatedCall) {
+  run_ranks({2, "fused"}, [](Communicator& comm) {
+    const std::array in{1, 2};
+    std::array<int, 2> out{};
+    const OnDevice<int> values(2, 1);
+    const Buffer on_device{Buffer(values).data(), 2, DataType::i32};
+    for (int turn = 0; turn < 3; ++turn) comm.all_reduce({in.data(), 2}, {out.data(), 2});
+    EXPECT_EQ(out, (std::array{2, 4}));
+    expect_invalid([&] { comm.all_reduce({in.data(), 2}, on_device); }, {"must both be host"});
+    expect_invalid([&] { comm.all_reduce(on_device, {out.data(), 2}); }, {"must both be host"});
+  });
+}
+
 TEST(Paths, ADeviceThatIsNotThereIsNamed) {
   Processes processes;
   processes.start([] {
