@@ -58,6 +58,8 @@ const Ending* CollectiveLane::repeat(const CallKey& key, const void* in, void* o
   const auto advance_run = [&]() __attribute__((always_inline)) { return run.advance(); };
   if (!drive_briefly(advance_run) || run.unfinished() != 0 ||
       !transaction_.end_known(*known, output)) [[unlikely]] {
+    // Its sends will take time again, and only a PlanRunner overlaps them.
+    if (run.is_sending()) transaction_.set_aside(*known);
     return &take_over(*known, in, out, run.unfinished(), mark);
   }
   supervisor().calls().finish();

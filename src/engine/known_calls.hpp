@@ -37,6 +37,7 @@ struct KnownCall {
   control::CallLog::Prepared logged{};
   reduce::Finish finish{};
   telemetry::Activity activity{};
+  bool is_set_aside = false;
 };
 
 /// Those of one epoch. A call displaces whichever has its place.
@@ -44,14 +45,15 @@ class KnownCalls {
  public:
   [[nodiscard, gnu::always_inline]] const KnownCall* find(const CallKey& key) const {
     const KnownCall* const known = calls_[place_of(key)].get();
-    return known != nullptr && known->key == key ? known : nullptr;
+    return known != nullptr && known->key == key && !known->is_set_aside ? known : nullptr;
   }
 
   /// It has run with that short plan, among `size` ranks.
   void add(const CallKey& key, const Call& call, std::shared_ptr<const Plan> plan, int size) {
+    std::unique_ptr<KnownCall>& known = calls_[place_of(key)];
+    if (known && known->key == key && known->is_set_aside) return;
     const auto logged =
         control::CallLog::prepare(call.signature, plan->algorithm->name, plan->algorithm_hash);
-    std::unique_ptr<KnownCall>& known = calls_[place_of(key)];
     if (!known) known = std::make_unique<KnownCall>();
     *known = {
         key,
@@ -63,6 +65,9 @@ class KnownCalls {
         binding_for(call, size).finish,
         telemetry::activity_of(call.signature)};
   }
+
+  /// That known call is no longer found, and cannot be added again while it keeps its place.
+  void set_aside(const CallKey& key) { calls_[place_of(key)]->is_set_aside = true; }
 
  private:
   static constexpr int kPlaceBits = 5;

@@ -32,6 +32,7 @@ class ShortRun {
   }
 
   [[nodiscard]] std::size_t unfinished() const { return end_ - next_; }
+  [[nodiscard]] bool is_sending() const { return is_sending_; }
 
  private:
   [[nodiscard, gnu::always_inline]] std::byte* address_of(const Location& location) const {

@@ -156,6 +156,10 @@ void Transaction::remember(const CallKey& key, const Call& call) {
   epoch_->known_calls().add(key, call, plan, epoch_->size());
 }
 
+[[gnu::noinline]] void Transaction::set_aside(const KnownCall& known) {
+  epoch_->known_calls().set_aside(known.key);
+}
+
 void Transaction::take_over(const Call& call, std::size_t unfinished) {
   calls_ = {&call, 1};
   is_latched_ = keeps_result_ = call.signature.elastic;

@@ -45,6 +45,8 @@ class Transaction {
     return epoch_ && !ending_.error ? epoch_->known_calls().find(key) : nullptr;
   }
 
+  void set_aside(const KnownCall& known);
+
   /// Returns where the run is to write its output.
   [[gnu::always_inline]] std::byte* begin_known(const KnownCall& known, std::byte* out) {
     ++number_;

@@ -151,14 +151,16 @@ TEST(RepeatedSends, OneThatTakesTimeDoesNotHoldUpTheNext) {
         return with_probe(shm::make_shm_transport(), {.on_send = on_send});
       });
       Communicator comm = job.join(rank);
-      for (int turn = 0; turn < 4; ++turn) {
+      for (int turn = 0; turn < 6; ++turn) {
         const std::array in{turn + rank, turn + rank, turn + rank};
         std::array<int, 3> out{};
-        is_slow = turn == 3;
+        is_slow = turn >= 3;
+        first.reset();
         comm.all_to_all(in, out);
         EXPECT_EQ(out, (std::array{turn, turn + 1, turn + 2}));
       }
       EXPECT_TRUE(first);
+      // Only in the first slow call, as it leaves the short way.
       EXPECT_LE(retries, 1);
     });
   }
