@@ -7,7 +7,9 @@ collectives_command_test(package LABELS slow
 
 # scripts/test-packages runs the tests that compile the library anew.
 collectives_python_test(parent parent_test.py CLASSES Configured LABELS slow)
-if(EXISTS /etc/debian_version AND TARGET collectives_mpi AND TARGET collectives_ucx)
+# No Debian package holds the libraries that the modules of COLLECTIVES_PEERS need.
+if(EXISTS /etc/debian_version AND TARGET collectives_mpi AND TARGET collectives_ucx
+   AND NOT COLLECTIVES_PEERS)
   # Its cases share one package, which takes longer to make than they take to run.
   collectives_command_test(deb LABELS slow
     COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/deb_test.py ${PROJECT_BINARY_DIR})
