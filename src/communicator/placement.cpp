@@ -73,8 +73,7 @@ engine::Placement place(std::string_view call, std::initializer_list<NamedBuffer
 
 [[gnu::noinline]] bool are_on_host(const ConstBuffer& in, const ConstBuffer& out) {
   const auto is_on_host = [](const ConstBuffer& buffer) {
-    if (buffer.memory()) return buffer.memory() == MemoryKind::host;
-    return buffer.count() != 0 && !device::locate(buffer.data());
+    return (buffer.memory() || buffer.count() != 0) && memory_kind_of(buffer) == MemoryKind::host;
   };
   const bool are_alike =
       in.data() == out.data() && in.count() == out.count() && in.memory() == out.memory();
