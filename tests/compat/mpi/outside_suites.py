@@ -83,7 +83,8 @@ class Suite(unittest.TestCase):
             file.unlink()  # The next run would append to it.
             self.assertIn("\nSuccess=1\n", report)
             self.assertNotRegex(report, r"FAILED|\(failed\)")
-            return f"{report.count('PASSED')} passed"
+            # PTRANS repeats a verdict beside its CPU time, unless that clock has not ticked.
+            return f"{len(re.findall(r'(?m)^(?!CPU).*PASSED', report))} passed"
 
         self.compare(ranks, ["hpcc"], summary_of, {"Allreduce", "Alltoall", "Barrier", "Bcast"})
 
