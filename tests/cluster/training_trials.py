@@ -5,6 +5,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -37,6 +38,11 @@ class Training(ClusterTest):
     def lose_a_rank_and_the_first_host(self, job):
         self.wait_until("most steps are done", lambda: job.lines("[0] step 50:"), [job])
         self.assertTrue(job.lines("collectives run: kill:5@call=100 strikes"), self.outputs())
+        # If no spare was ready at the kill, the first of any host has taken that rank.
+        spares = re.findall(r"pid (\d+)\) takes rank 5", "\n".join(job.lines("collectives run")))
+        network = cluster("on", "node0", "readlink", "/proc/self/ns/net").strip()
+        has_moved = any(os.readlink(f"/proc/{pid}/ns/net") == network for pid in spares)
+        self.lost_ranks = (0, 1, 5) if has_moved else (0, 1)
         cluster("crash", "node0")
 
     def expect_survival(self, jobs, digest):
@@ -48,7 +54,8 @@ class Training(ClusterTest):
             for row in summary["faults"]
             if row["kind"] not in ("spare", "respawn")
         ]
-        expected = [("kill", 5, None), ("host", None, 0), ("death", 0, None), ("death", 1, None)]
+        expected = [("kill", 5, None), ("host", None, 0)]
+        expected += [("death", rank, None) for rank in self.lost_ranks]
         self.assertCountEqual(losses, expected, self.outputs())
         self.assertEqual(self.digest_of(jobs), digest)
         print(digest, *(line for job in jobs for line in job.lines("collectives run")), sep="\n")
