@@ -1,7 +1,13 @@
 #include "calls.hpp"
 
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
 #include <stdexcept>
 #include <string>
+#include <thread>
 
 namespace collectives::cuda_module {
 namespace {
@@ -11,6 +17,30 @@ constexpr unsigned kApiVersion = 12000;
 
 /// That of the thread's innermost InContext.
 thread_local CUcontext entered_context = nullptr;
+
+/// How many InRuntime there are, and kIsExiting. Each releases its calls to the exiting thread.
+constinit std::atomic<unsigned> callers{0};
+constexpr unsigned kIsExiting = 1U << 31;
+
+/// A call may be waiting for a kernel that never ends.
+constexpr std::chrono::seconds kLongestExitWait{1};
+
+void await_callers() {
+  callers.fetch_or(kIsExiting, std::memory_order_relaxed);
+  const auto deadline = std::chrono::steady_clock::now() + kLongestExitWait;
+  while (callers.load(std::memory_order_acquire) != kIsExiting &&
+         std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+}
+
+bool guard_against_exit() {
+  // Exit handlers run in reverse order, and the runtime registers its own when it starts.
+  int devices = 0;
+  cudaGetDeviceCount(&devices);
+  pthread_atfork(nullptr, nullptr, [] { callers.store(0, std::memory_order_relaxed); });
+  return std::atexit(await_callers) == 0;
+}
 
 [[noreturn]] void fail(const char* call, const char* reason) {
   throw std::runtime_error(std::string(call) + ": " + reason + ".");
@@ -67,6 +97,15 @@ const DriverApi& driver_api() {
   static const DriverApi api = look_up_all();
   return api;
 }
+
+InRuntime::InRuntime() {
+  [[maybe_unused]] static const bool is_guarded = guard_against_exit();
+  if ((callers.fetch_add(1, std::memory_order_relaxed) & kIsExiting) == 0) return;
+  callers.fetch_sub(1, std::memory_order_relaxed);
+  fail("CUDA", "the process is exiting");
+}
+
+InRuntime::~InRuntime() { callers.fetch_sub(1, std::memory_order_release); }
 
 InContext::InContext(CUcontext context) : outer_(entered_context) {
   CUcontext current = outer_;

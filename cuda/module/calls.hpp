@@ -38,6 +38,17 @@ struct DriverApi {
 
 const DriverApi& driver_api();
 
+/// The runtime destroys itself when the process exits, and a call that another thread is in then
+/// crashes. So every call is made while one of these lives. An exit first waits up to a second for
+/// them, and later ones throw.
+class InRuntime {
+ public:
+  InRuntime();
+  InRuntime(const InRuntime&) = delete;
+  InRuntime& operator=(const InRuntime&) = delete;
+  ~InRuntime();
+};
+
 /// While it lives, the thread's calls go to `context`. Within another such, it costs no call.
 /// Restoring the thread's device by cudaSetDevice would create a context on it.
 class InContext {
@@ -48,6 +59,7 @@ class InContext {
   ~InContext();
 
  private:
+  InRuntime in_runtime_;
   const DriverApi& api_ = driver_api();
   CUcontext outer_;
   bool has_pushed_ = false;

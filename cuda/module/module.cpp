@@ -18,12 +18,14 @@ std::string version_text(int version) {
 class CudaDriver final : public device::Driver {
  public:
   std::string version() override {
+    const InRuntime scope;
     int newest = 0;
     CHECKED(cudaDriverGetVersion, &newest);
     return "CUDA " + version_text(CUDART_VERSION) + ", driver for " + version_text(newest);
   }
 
   int device_count() override {
+    const InRuntime scope;
     int newest = 0;
     CHECKED(cudaDriverGetVersion, &newest);
     if (newest == 0) throw std::runtime_error("no CUDA driver is installed.");
@@ -33,12 +35,16 @@ class CudaDriver final : public device::Driver {
   }
 
   int current_device() override {
+    const InRuntime scope;
     int ordinal = 0;
     CHECKED(cudaGetDevice, &ordinal);
     return ordinal;
   }
 
-  std::shared_ptr<device::Device> open(int ordinal) override { return open_gpu(ordinal); }
+  std::shared_ptr<device::Device> open(int ordinal) override {
+    const InRuntime scope;
+    return open_gpu(ordinal);
+  }
 };
 
 }  // namespace

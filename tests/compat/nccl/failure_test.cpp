@@ -220,6 +220,20 @@ TEST(Ends, ARevokedCommunicatorTakesNoOperationButCanBeSplit) {
   });
 }
 
+TEST(Ends, AnExitIsCleanWhileTheMemoryOfAGraphIsBeingFreed) {
+  in_a_process([] {
+    {
+      Rank self(new_id(), 0, 1);
+      int* data = self.ints(1, 2);
+      self.begin_capture();
+      EXPECT_NCCL(ncclAllReduce(data, data + 1, 1, ncclInt, ncclSum, self.comm, self.stream));
+      self.replay(self.end_capture());
+      self.wait();
+    }
+    std::exit(HasFailure() ? 1 : 0);
+  });
+}
+
 TEST(Ends, AnExitWaitsForASendThatTheStreamHasPassed) {
   constexpr std::size_t kCount = 100'003;
   const Shared<std::atomic<pid_t>> sender;

@@ -31,6 +31,16 @@ TEST(Paths, FollowTheSettings) {
   });
 }
 
+TEST(Exit, LeavesTheRuntimeAloneOnceThatHasDestroyedItself) {
+  Processes().start([] {
+    static device::Memory memory;
+    // As the thread does that frees what a destroyed graph has kept.
+    std::atexit([] { std::thread([] { memory.reset(); }).join(); });
+    memory = Gpu(0).device().allocate_pinned(8);
+    std::exit(0);
+  });
+}
+
 TEST(Paths, CountTheSameBytes) {
   for (const char* path : {"fused", "cuda_ipc", "pinned"}) {
     run_ranks({3, path}, [](Communicator& comm) {

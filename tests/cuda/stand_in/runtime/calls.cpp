@@ -10,6 +10,15 @@ void abort_for(const char* rule) {
   std::abort();
 }
 
+void require_runtime() {
+  static constinit std::atomic<std::uint64_t> exiting_thread{0};  // Orders nothing.
+  [[maybe_unused]] static const int status =
+      std::atexit([] { exiting_thread.store(this_thread().id, std::memory_order_relaxed); });
+  const std::uint64_t exiting = exiting_thread.load(std::memory_order_relaxed);
+  if (exiting != 0 && exiting != this_thread().id)
+    abort_for("no other thread may call the runtime while the process exits");
+}
+
 std::uint64_t new_id() {
   static constinit std::atomic<std::uint64_t> last{0};  // Orders nothing.
   return last.fetch_add(1, std::memory_order_relaxed) + 1;

@@ -68,6 +68,9 @@ T& lasting() {
   return *only;
 }
 
+/// The runtime destroys itself in an exit handler, which its first call registers.
+void require_runtime();
+
 /// For a call that works even after an illegal access.
 template <class Body>
 cudaError_t unchecked_call(Body body) {
@@ -75,6 +78,7 @@ cudaError_t unchecked_call(Body body) {
   if (thread.in_destructor) abort_for("a user object's destructor must not call CUDA");
   ++thread.calls;
   try {
+    require_runtime();
     body();
     return cudaSuccess;
   } catch (const Refusal& refusal) {
