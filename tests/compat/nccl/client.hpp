@@ -54,10 +54,17 @@ inline ncclResult_t state_after(ncclComm_t comm, ncclResult_t passing) {
   return state_of(comm);
 }
 
+/// The devices are dealt out in turn, since there may be fewer real ones than ranks.
+inline int device_for(int slot) {
+  int count = 1;
+  EXPECT_CUDA(cudaGetDeviceCount(&count));
+  return slot % count;
+}
+
 /// A stream of one device, and memory there that lasts as long.
 class Gpu {
  public:
-  explicit Gpu(int device) : device_(device) {
+  explicit Gpu(int slot) : device_(device_for(slot)) {
     make_current();
     EXPECT_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
   }
@@ -107,7 +114,11 @@ class Gpu {
     make_current();
     cudaGraph_t graph = nullptr;
     EXPECT_CUDA(cudaStreamEndCapture(stream, &graph));
+    // The thread may still be capturing for another rank.
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    cudaThreadExchangeStreamCaptureMode(&mode);
     EXPECT_CUDA(cudaGraphInstantiate(&graphs_.emplace_back(), graph, 0));
+    cudaThreadExchangeStreamCaptureMode(&mode);
     cudaGraphDestroy(graph);
     return graphs_.back();
   }
@@ -153,7 +164,7 @@ struct Rank : Gpu {
   ncclComm_t comm = nullptr;
 };
 
-/// A process and a device for each rank. Returns the processes by rank.
+/// A process for each rank. Returns the processes by rank.
 inline std::vector<pid_t> start_clients(Processes& processes, int size,
                                         const std::function<void(Rank&)>& body) {
   const ncclUniqueId id = new_id();
@@ -184,8 +195,8 @@ class OnEachPath : public ::testing::TestWithParam<const char*> {
   void TearDown() override { unsetenv("COLLECTIVES_FUSED"); }
 };
 
-#define ON_EACH_PATH(Suite)                                                  \
-  INSTANTIATE_TEST_SUITE_P(Fused, Suite, ::testing::Values("auto", "never"), \
+#define ON_EACH_PATH(Suite)                                                    \
+  INSTANTIATE_TEST_SUITE_P(Fused, Suite, ::testing::Values("always", "never"), \
                            [](const auto& test) { return std::string(test.param); })
 
 }  // namespace collectives::testing

@@ -36,7 +36,8 @@ TEST_P(Groups, SendsAndReceivesOfTwoCommunicatorsProgressTogetherOnOneQueue) {
 
 /// Two ranks of the calling thread.
 struct Pair {
-  explicit Pair(std::array<int, 2> devices) : gpus{Gpu(devices[0]), Gpu(devices[1])} {
+  explicit Pair(std::array<int, 2> slots) : gpus{Gpu(slots[0]), Gpu(slots[1])} {
+    const std::array devices{device_for(slots[0]), device_for(slots[1])};
     setenv("COLLECTIVES_INTERFACE", "lo", 1);
     EXPECT_NCCL(ncclCommInitAll(comms.data(), 2, devices.data()));
   }
@@ -208,6 +209,7 @@ TEST(OneThread, ABadCallSpoilsItsGroupAndNothingElse) {
 
     // On each device's null stream, which is torch's default.
     for (const Gpu& gpu : pair.gpus) gpu.wait();
+    if (device_for(1) == device_for(0)) return;
     EXPECT_NCCL(ncclGroupStart());
     for (int rank = 0; rank < 2; ++rank) {
       EXPECT_NCCL(

@@ -31,7 +31,7 @@ TEST(StartUp, OneThreadStartsRanksThatDoNotBlockAndNoCallWaitsForAPeer) {
     std::array<int*, 3> data{};
     for (int rank = 0; rank < 3; ++rank) {
       ASSERT_EQ(state_after(comms[rank], ncclInProgress), ncclSuccess);
-      EXPECT_EQ(rank_size_and_device(comms[rank]), (std::array{rank, 3, 5 + rank}));
+      EXPECT_EQ(rank_size_and_device(comms[rank]), (std::array{rank, 3, device_for(5 + rank)}));
       data[rank] = gpus[rank].ints(1 << rank);
       EXPECT_NCCL(gpus[rank].queue_sum(data[rank], comms[rank]));
       EXPECT_EQ(state_of(comms[rank]), ncclSuccess);
@@ -43,7 +43,8 @@ TEST(StartUp, OneThreadStartsRanksThatDoNotBlockAndNoCallWaitsForAPeer) {
     }
     for (int rank = 0; rank < 3; ++rank) {
       ASSERT_EQ(state_after(comms[rank], ncclInProgress), ncclSuccess);
-      EXPECT_EQ(rank_size_and_device(children[rank]), (std::array{2 - rank, 3, 5 + rank}));
+      EXPECT_EQ(rank_size_and_device(children[rank]),
+                (std::array{2 - rank, 3, device_for(5 + rank)}));
       for (ncclComm_t comm : {comms[rank], children[rank]}) {
         EXPECT_EQ(ncclCommFinalize(comm), ncclInProgress);
         EXPECT_EQ(state_after(comm, ncclInProgress), ncclSuccess);
@@ -60,16 +61,17 @@ TEST(StartUp, AGroupStartsRanksThatBlockAndTheyLeaveNothingOpen) {
       std::array<ncclComm_t, 2> comms{};
       EXPECT_NCCL(ncclGroupStart());
       for (int rank = 0; rank < 2; ++rank) {
-        EXPECT_CUDA(cudaSetDevice(1 - rank));
+        EXPECT_CUDA(cudaSetDevice(device_for(1 - rank)));
         EXPECT_NCCL(ncclCommInitRankScalable(&comms[rank], 2, rank, 2, ids.data(), nullptr));
       }
       EXPECT_NCCL(ncclGroupEnd());
       for (int rank = 0; rank < 2; ++rank) {
         EXPECT_EQ(state_of(comms[rank]), ncclSuccess);
-        EXPECT_EQ(rank_size_and_device(comms[rank]), (std::array{rank, 2, 1 - rank}));
+        EXPECT_EQ(rank_size_and_device(comms[rank]), (std::array{rank, 2, device_for(1 - rank)}));
       }
       for (ncclComm_t comm : comms) EXPECT_NCCL(ncclCommDestroy(comm));
     };
+    const std::array contexts{Gpu(0), Gpu(1)};  // CUDA keeps threads and descriptors for these.
     const int descriptors = open_descriptors();
     const int threads = running_threads();
     start_and_destroy();
@@ -116,7 +118,8 @@ TEST(StartUp, SplitOrdersByKeyAndItsChildOutlivesTheParent) {
       EXPECT_EQ(child, nullptr);
       return;
     }
-    EXPECT_EQ(rank_size_and_device(child), (std::array{self.rank == 0 ? 1 : 0, 2, self.rank}));
+    EXPECT_EQ(rank_size_and_device(child),
+              (std::array{self.rank == 0 ? 1 : 0, 2, device_for(self.rank)}));
     EXPECT_EQ(self.sum(1 << self.rank, child), 5);
     EXPECT_NCCL(ncclCommDestroy(child));
   });
@@ -127,7 +130,7 @@ TEST(StartUp, ShrinkNeedsNoCallOfALivingRankThatItExcludesAndLeavesTheParentWhol
     if (int excluded = 0; self.rank != excluded) {
       ncclComm_t child = nullptr;
       EXPECT_NCCL(ncclCommShrink(self.comm, &excluded, 1, &child, nullptr, NCCL_SHRINK_DEFAULT));
-      EXPECT_EQ(rank_size_and_device(child), (std::array{self.rank - 1, 2, self.rank}));
+      EXPECT_EQ(rank_size_and_device(child), (std::array{self.rank - 1, 2, device_for(self.rank)}));
       EXPECT_EQ(self.sum(1 << self.rank, child), 6);
       EXPECT_NCCL(ncclCommDestroy(child));
     }

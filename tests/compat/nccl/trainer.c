@@ -85,7 +85,9 @@ static void start(const char* file) {
     got = fread(&id, sizeof id, 1, stream);
     fclose(stream);
   }
-  cuda(cudaSetDevice(rank));
+  int devices = 1;
+  cuda(cudaGetDeviceCount(&devices));
+  cuda(cudaSetDevice(rank % devices));
   nccl(ncclCommInitRank(&world, size, id, rank));
   nccl(ncclCommSplit(world, stage, replica, &data_parallel, NULL));
   cuda(cudaStreamCreateWithFlags(&compute, cudaStreamNonBlocking));

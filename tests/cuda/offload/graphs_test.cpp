@@ -48,8 +48,9 @@ TEST_P(Graphs, AreReplayedBetweenOtherCallsAndAllocateNothing) {
 }
 
 TEST_P(Graphs, AMemberThatLeavesCutsOnlyTheReplaysThatItHasNotMade) {
-  // The leaver's kernel may end before the others do, so each run is one draw of that race.
-  for (int draw = 0; draw < 20 && !HasFailure(); ++draw) {
+  // The leaver's kernel may end before the others do, so each run is one draw of that race. On real
+  // GPUs each takes seconds to start.
+  for (int draw = 0; draw < (gpus_are_real() ? 4 : 20) && !HasFailure(); ++draw) {
     run_ranks({.size = 4, .transport = GetParam(), .on_failure = OnFailure::shrink},
               [&](Communicator& comm) {
                 expect_working_on_device(comm);

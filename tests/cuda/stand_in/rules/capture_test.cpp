@@ -7,7 +7,11 @@ using CaptureRules = Rules;
 
 TEST_F(CaptureRules, EachUnsafeCallIsRefusedAndInvalidates) {
   void* made = nullptr;
+  begin();
+  end();
+  cudaGraph_t earlier = std::exchange(graph, nullptr);
   for (const auto& call : std::vector<std::function<cudaError_t()>>{
+           [&] { return cudaGraphInstantiate(&exec, earlier, 0); },
            [&] { return cudaMalloc(&made, 8); }, [&] { return cudaHostAlloc(&made, 8, 0); },
            [&] { return cudaFree(memory); }, [&] { return cudaFreeHost(word); },
            [&] { return cudaStreamSynchronize(second); }, [&] { return cudaEventQuery(event); }}) {
@@ -17,6 +21,7 @@ TEST_F(CaptureRules, EachUnsafeCallIsRefusedAndInvalidates) {
     EXPECT_EQ(end(), kInvalidated);
     EXPECT_EQ(graph, nullptr);
   }
+  cudaGraphDestroy(earlier);
 }
 
 TEST_F(CaptureRules, TheModesOfTheCaptureAndOfTheThreadSayWhoMayAllocate) {

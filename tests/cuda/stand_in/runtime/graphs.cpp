@@ -69,6 +69,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* exec, cudaGraph_t graph,
     if (flags != 0) abort_for("the flags of an exec graph are not modelled");
     require(graph != nullptr);
     require(!is_being_captured(graph), cudaErrorStreamCaptureUnsupported);
+    refuse_if_unsafe();
     *exec = new CUgraphExec_st{runtime_context(), std::make_shared<CUgraph_st>(*graph)};
   });
 }
