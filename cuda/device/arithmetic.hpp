@@ -7,6 +7,9 @@ namespace collectives::device {
 /// What one load or store moves.
 inline constexpr std::size_t kPackBytes = 16;
 
+/// Those of one thread in a copy: as many as its registers hold, to cover the latency.
+inline constexpr unsigned kLoadsInFlight = 12;
+
 /// Of one reduction.
 inline constexpr int kMostSources = 256;
 

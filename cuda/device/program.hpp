@@ -45,7 +45,7 @@ constexpr std::uint64_t elements_in_flag(std::uint64_t flag, std::uint64_t stamp
 using Line = std::uint64_t;
 
 /// One direction between this rank and a peer. All of its arrays are by thread block.
-struct Link {
+struct alignas(kPackBytes) Link {
   std::byte* window = nullptr;  ///< kSlots for each thread block.
   Line* lines = nullptr;        ///< The same. Null where the relay passes on the counters.
   LinkCounters* own = nullptr;
@@ -66,7 +66,7 @@ struct Extent {
 };
 
 /// The target or a source of a move.
-struct Place {
+struct alignas(kPackBytes) Place {
   enum class Area : std::uint8_t { input, output, scratch, link };
 
   Extent extent;                    ///< On a link, the offset is within a slot.
@@ -83,7 +83,7 @@ struct Place {
 };
 
 /// A copy or a reduction. Its sources are the places after its target.
-struct Move {
+struct alignas(kPackBytes) Move {
   std::uint16_t target = 0;  ///< Among the places of its stage.
   std::uint16_t source_count = 0;
   bool reduces = false;
@@ -93,7 +93,7 @@ struct Move {
 
 inline constexpr unsigned kMostPlaces = 512;
 
-struct Stage {
+struct alignas(kPackBytes) Stage {
   std::uint32_t first_place = 0;
   std::uint32_t first_move = 0;
   std::uint16_t place_count = 0;
@@ -102,7 +102,7 @@ struct Stage {
 };
 
 /// The head of a program. The offsets are in bytes from its start.
-struct alignas(16) Program {
+struct alignas(kPackBytes) Program {
   std::uint32_t stage_count = 0;
   std::uint32_t link_count = 0;
   std::uint32_t stages = 0;
@@ -121,14 +121,14 @@ struct Cached {
   std::uint64_t id = 0;  ///< Never used twice in a cache. 0: there are none.
 };
 
-struct Call {
+struct alignas(kPackBytes) Call {
   std::array<std::byte*, 2> buffers{};  ///< The input and the output.
   std::uint64_t stamp = 0;              ///< The same on ranks that agree on the call.
   double scale = 1;
   std::uint64_t chunk_elements = 1;
   std::uint64_t chunks = 1;         ///< The first carries every message, even one with no elements.
   std::uint32_t thread_blocks = 1;  ///< That the chunks are dealt to, on all ranks.
-  std::uint32_t team_threads = 1;   ///< As many as one move can keep busy.
+  std::uint32_t team_shift = 0;  ///< The log2 of the threads that its longest copy can keep busy.
   Cached program{};
   Cached extents{};  ///< Of all_to_all_v.
 
@@ -148,7 +148,7 @@ struct Call {
 
 /// What the kernels of one epoch share, in device memory. Every word is accessed atomically.
 struct alignas(64) GridState {
-  std::uint64_t entered;  ///< The launch's id, and in the lowest byte a count of its thread blocks.
+  std::uint64_t entered;  ///< For each of the launch's thread blocks, its id * 256 + 1.
   std::uint32_t left;     ///< Releases their work to the last of them.
   std::uint32_t is_stopped;
   std::uint64_t last_look;  ///< When a kernel last found that the host had not stopped it.

@@ -58,7 +58,9 @@ struct Bf16 {
   using Lane = float;
 
   KERNEL_CODE static float decode(std::uint32_t bits) { return bits_as<float>(bits << 16); }
-  KERNEL_CODE static std::uint32_t encode(float value) { return round_off<16>(F32::encode(value)); }
+  KERNEL_CODE static std::uint32_t encode(float value) {
+    return is_nan(value) ? 0x7fc0 : float_to_bfloat(value);
+  }
 };
 
 struct F16 {

@@ -9,13 +9,36 @@ namespace collectives::kernels {
 
 inline constexpr unsigned kLineDataBytes = 4;
 
+/// How many lines a thread handles at once, so that their latencies do not add up.
+inline constexpr unsigned kLinesTogether = 4;
+
+KERNEL_CODE std::uint32_t load_word(const std::byte* from, unsigned bytes) {
+  if (bytes < kLineDataBytes || misalignment(from, kLineDataBytes) != 0)
+    return load_ragged(from, smaller(bytes, kLineDataBytes)).words[0];
+  return object_at<std::uint32_t>(from);
+}
+
+/// Calls `visit` with the position and the line of each that a thread handles along with `first`.
+template <class Visit>
+KERNEL_CODE void for_lines_with(unsigned first, Team team, unsigned bytes, Visit visit) {
+  UNROLLED
+  for (unsigned i = 0; i < kLinesTogether; ++i) {
+    if (const unsigned line = first + i * team.size; line * kLineDataBytes < bytes) visit(i, line);
+  }
+}
+
 KERNEL_CODE void write_lines(Team team, device::Line* lines, const std::byte* from,
                              unsigned bytes) {
-  for (unsigned at = team.index * kLineDataBytes; at < bytes; at += team.size * kLineDataBytes) {
-    const std::uint32_t data = at + kLineDataBytes <= bytes && misalignment(from, 4) == 0
-                                   ? *reach(reinterpret_cast<const std::uint32_t*>(from + at))
-                                   : load_ragged(from + at, smaller(bytes - at, 4U)).words[0];
-    SystemWord(lines + at / kLineDataBytes).store(std::uint64_t{1} << 32 | data, kRelaxed);
+  NOT_UNROLLED
+  for (unsigned first = team.index; first * kLineDataBytes < bytes;
+       first += kLinesTogether * team.size) {
+    std::uint32_t data[kLinesTogether] = {};
+    for_lines_with(first, team, bytes, [&](unsigned i, unsigned line) {
+      data[i] = load_word(from + line * kLineDataBytes, bytes - line * kLineDataBytes);
+    });
+    for_lines_with(first, team, bytes, [&](unsigned i, unsigned line) {
+      SystemWord(lines + line).store(std::uint64_t{1} << 32 | data[i], kRelaxed);
+    });
   }
 }
 
@@ -23,12 +46,23 @@ KERNEL_CODE void write_lines(Team team, device::Line* lines, const std::byte* fr
 template <class Await>
 KERNEL_CODE bool read_lines(Team team, std::byte* to, device::Line* lines, unsigned bytes,
                             Await await) {
-  for (unsigned at = team.index * kLineDataBytes; at < bytes; at += team.size * kLineDataBytes) {
-    const SystemWord word(lines + at / kLineDataBytes);
-    device::Line line = 0;
-    if (!await([&] { return (line = word.load(kRelaxed)) != 0; })) return false;
-    word.store(0, kRelaxed);
-    *reach(reinterpret_cast<std::uint32_t*>(to + at)) = static_cast<std::uint32_t>(line);
+  NOT_UNROLLED
+  for (unsigned first = team.index; first * kLineDataBytes < bytes;
+       first += kLinesTogether * team.size) {
+    device::Line found[kLinesTogether] = {};
+    const auto have_come = [&] {
+      for_lines_with(first, team, bytes, [&](unsigned i, unsigned line) {
+        found[i] = SystemWord(lines + line).load(kRelaxed);
+      });
+      bool all = true;
+      for_lines_with(first, team, bytes, [&](unsigned i, unsigned) { all &= found[i] != 0; });
+      return all;
+    };
+    if (!await(have_come)) return false;
+    for_lines_with(first, team, bytes, [&](unsigned i, unsigned line) {
+      SystemWord(lines + line).store(0, kRelaxed);
+      object_at<std::uint32_t>(to + line * kLineDataBytes) = static_cast<std::uint32_t>(found[i]);
+    });
   }
   return true;
 }

@@ -1,24 +1,12 @@
 // The reduction of any number of sources, left to right, to the same bits as the CPU's kernels.
 // There is one instance for each format. The operation is chosen by a branch that all threads take
-// alike, once for 128 bits, which is nothing beside the wait for those.
+// alike, once for each tile and source.
 #pragma once
 
 #include "kernels/formats.hpp"
+#include "kernels/read_ahead.hpp"
 
 namespace collectives::kernels {
-
-struct Sources {
-  const std::byte* const* starts;
-  int count;
-
-  KERNEL_CODE const std::byte* operator[](int index) const { return starts[index]; }
-};
-
-/// Some elements that follow each other.
-struct Run {
-  unsigned first;
-  unsigned count;
-};
 
 /// NaN wins, and -0 is below +0.
 template <bool kLeast, class Lane>
@@ -41,52 +29,50 @@ RARE_KERNEL_CODE typename In::Lane redo_in_f64(Sources sources, std::size_t inde
                                                double scale) {
   constexpr double kRedoFactor = 0x1p-32;  // As on the CPU.
   double sum = -0.0;
-  for (int source = 0; source < sources.count; ++source) {
+  for (unsigned source = 0; source < sources.count; ++source) {
     const Pack term = load_ragged(sources[source] + index * In::kBytes, In::kBytes);
     sum += element_of<In>(&term, 0) * kRedoFactor;
   }
   return static_cast<typename In::Lane>(sum / divisor * scale / kRedoFactor);
 }
 
-/// The running results of one thread. Each of its runs fills a pack of the narrower format. It has
-/// two where it can, so that it keeps several loads in flight even with two sources.
+/// The running results of one thread. Each of its runs of elements fills a pack of the narrower
+/// format. It has as many as the registers allow, which spreads the cost of the loops.
 template <class In, class Out>
 class Totals {
  public:
   static constexpr unsigned kCount =
       kPackBytes / (In::kBytes < Out::kBytes ? In::kBytes : Out::kBytes);
-  static constexpr unsigned kRuns = kCount <= 8 && In::kBytes <= Out::kBytes ? 2 : 1;
-  using Runs = Run[kRuns];
+  static constexpr unsigned kRuns = kCount <= 4 ? 4 : 16 / kCount;
+  using Tiles = Tiling<kRuns, kCount>;
+  using Reader = ReadAhead<kRuns, kCount * In::kBytes / kPackBytes>;
 
-  /// `kWhole` is load()'s. With it, an empty run must start at a whole one.
-  template <bool kWhole>
-  KERNEL_CODE void gather(Sources sources, const Runs& runs, const device::Arithmetic& arithmetic) {
-    constexpr int kTogether = kWhole ? kLoadsInFlight / kPacks : 1;
-    for (int source = 0; source < sources.count; source += kTogether) {
-      Pack terms[kTogether][kPacks] = {};
-      UNROLLED
-      for (int i = 0; i < kTogether; ++i) {
-        if (source + i >= sources.count) continue;
-        UNROLLED
-        for (unsigned pack = 0; pack < kPacks; ++pack) {
-          const Run& run = runs[pack / kPacksIn];
-          terms[i][pack] = load<kWhole>(
-              sources[source + i] + run.first * In::kBytes + pack % kPacksIn * kPackBytes,
-              share(run.count * In::kBytes, pack % kPacksIn));
-        }
-      }
-      UNROLLED
-      for (int i = 0; i < kTogether; ++i) {
-        if (i == 0 && source == 0) {
-          start(terms[i], arithmetic);
-        } else if (source + i < sources.count) {
-          combine(terms[i], arithmetic);
-        }
+  /// For the tile in which the thread's runs start at `first`. No element exists from `end` on.
+  KERNEL_CODE Totals(unsigned first, unsigned end) : first_(first), end_(end) {}
+
+  KERNEL_CODE void gather(Reader& reader, unsigned sources, const device::Arithmetic& arithmetic) {
+    Pack terms[Reader::kPacks];
+    reader.take(terms);
+    apply(terms, [](Lane /*total*/, Lane term) { return term; });
+    const bool is_guarded = kGuardsMeans && arithmetic.op == ReduceOp::avg;
+    if (is_guarded && arithmetic.first_factor != 1) {
+      const auto factor = static_cast<Lane>(arithmetic.first_factor);
+      apply(terms, [factor](Lane total, Lane /*term*/) { return total * factor; });
+    }
+    const bool adds = is_guarded ? arithmetic.later_factor == 1
+                                 : arithmetic.op == ReduceOp::sum || arithmetic.op == ReduceOp::avg;
+    NOT_UNROLLED
+    for (unsigned source = 1; source < sources; ++source) {
+      reader.take(terms);
+      if (adds) {
+        apply(terms, [](Lane a, Lane b) { return a + b; });
+      } else {
+        combine(terms, arithmetic);
       }
     }
   }
 
-  KERNEL_CODE void finish(Sources sources, const Runs& runs, const device::Arithmetic& arithmetic) {
+  KERNEL_CODE void finish(Sources sources, const device::Arithmetic& arithmetic) {
     if constexpr (kFloats) {
       if (arithmetic.divisor == 1 && arithmetic.scale == 1) return;
       const bool redoes = arithmetic.op == ReduceOp::avg && arithmetic.first_factor == 1 &&
@@ -96,24 +82,33 @@ class Totals {
         lanes_[i] =
             lanes_[i] / static_cast<Lane>(arithmetic.divisor) * static_cast<Lane>(arithmetic.scale);
         if constexpr (kGuardsMeans) {
-          const Run& run = runs[i / kCount];
-          if (!redoes || i % kCount >= run.count || !is_nan(lanes_[i] * 0)) continue;
-          lanes_[i] = redo_in_f64<In>(sources, run.first + i % kCount, arithmetic.divisor,
-                                      arithmetic.scale);
+          const unsigned element = start_of(i / kCount) + i % kCount;
+          if (!redoes || element >= end_ || !is_nan(lanes_[i] * 0)) continue;
+          lanes_[i] = redo_in_f64<In>(sources, element, arithmetic.divisor, arithmetic.scale);
         }
       }
     }
   }
 
-  KERNEL_CODE void write(std::byte* to, const Runs& runs) const {
+  KERNEL_CODE void write(std::byte* to) const {
     Pack packs[kRuns * kPacksOut] = {};
     UNROLLED
     for (unsigned i = 0; i < kRuns * kCount; ++i) set_element<Out>(packs, i, lanes_[i]);
+    std::byte* const first = to + first_ * Out::kBytes;
+    const auto offset_of = [](unsigned pack) {
+      return pack / kPacksOut * Tiles::kBetweenRuns * Out::kBytes + pack % kPacksOut * kPackBytes;
+    };
+    if (first_ + Tiles::kReach <= end_ && misalignment(first) == 0) {
+      UNROLLED
+      for (unsigned pack = 0; pack < kRuns * kPacksOut; ++pack)
+        object_at<Pack>(first + offset_of(pack)) = packs[pack];
+      return;
+    }
+    const unsigned left = (end_ - first_) * Out::kBytes;
     UNROLLED
     for (unsigned pack = 0; pack < kRuns * kPacksOut; ++pack) {
-      const Run& run = runs[pack / kPacksOut];
-      store(to + run.first * Out::kBytes + pack % kPacksOut * kPackBytes, packs[pack],
-            share(run.count * Out::kBytes, pack % kPacksOut));
+      if (offset_of(pack) >= left) return;
+      store(first + offset_of(pack), packs[pack], left - offset_of(pack));
     }
   }
 
@@ -121,13 +116,10 @@ class Totals {
   using Lane = typename In::Lane;
   static constexpr bool kFloats = std::is_floating_point_v<Lane>;
   static constexpr bool kGuardsMeans = kCanOverflow<In> && kCanOverflow<Out>;
-  static constexpr unsigned kPacksIn = kCount * In::kBytes / kPackBytes;
   static constexpr unsigned kPacksOut = kCount * Out::kBytes / kPackBytes;
-  static constexpr unsigned kPacks = kRuns * kPacksIn;  // Of one source.
 
-  /// How many of `bytes` lie in that pack or after it.
-  KERNEL_CODE static unsigned share(unsigned bytes, unsigned pack) {
-    return bytes - smaller<unsigned>(bytes, pack * kPackBytes);
+  [[nodiscard]] KERNEL_CODE unsigned start_of(unsigned run) const {
+    return first_ + run * Tiles::kBetweenRuns;
   }
 
   template <class Operation>
@@ -137,22 +129,12 @@ class Totals {
       lanes_[i] = operation(lanes_[i], element_of<In>(terms, i));
   }
 
-  KERNEL_CODE void start(const Pack* terms, const device::Arithmetic& arithmetic) {
-    if (kGuardsMeans && arithmetic.op == ReduceOp::avg) {
-      const auto factor = static_cast<Lane>(arithmetic.first_factor);
-      apply(terms, [factor](Lane /*total*/, Lane term) { return term * factor; });
-    } else {
-      apply(terms, [](Lane /*total*/, Lane term) { return term; });
-    }
-  }
-
+  /// All but a plain sum.
   KERNEL_CODE void combine(const Pack* terms, const device::Arithmetic& arithmetic) {
     const ReduceOp op = arithmetic.op;
     if (kGuardsMeans && op == ReduceOp::avg) {
       const auto factor = static_cast<Lane>(arithmetic.later_factor);
       apply(terms, [factor](Lane a, Lane b) { return a + b * factor; });
-    } else if (op == ReduceOp::sum || op == ReduceOp::avg) {
-      apply(terms, [](Lane a, Lane b) { return a + b; });
     } else if (op == ReduceOp::prod) {
       apply(terms, [](Lane a, Lane b) { return a * b; });
     } else if constexpr (kFloats) {
@@ -174,44 +156,30 @@ class Totals {
     }
   }
 
+  const unsigned first_;
+  const unsigned end_;
   Lane lanes_[kRuns * kCount] = {};
 };
 
-/// The reads are aligned after a head if all sources lie alike, and else go piece by piece.
 template <class In, class Out>
-KERNEL_CODE void reduce_span(Team team, std::byte* to, Sources sources, unsigned count,
-                             const device::Arithmetic& arithmetic) {
-  constexpr unsigned kCount = Totals<In, Out>::kCount;
-  constexpr unsigned kRuns = Totals<In, Out>::kRuns;
-  bool lie_alike = true;
-  for (int source = 1; source < sources.count; ++source) {
-    lie_alike &= misalignment(sources[source]) == misalignment(sources[0]);
+KERNEL_CODE void reduce_as(Team team, std::byte* to, Sources sources, unsigned count,
+                           const device::Arithmetic& arithmetic, Landing& landing) {
+  using Sums = Totals<In, Out>;
+  typename Sums::Reader reader(team, sources, count * In::kBytes, landing);
+  NOT_UNROLLED
+  for (unsigned at = Sums::Tiles::first_of(team); at < count; at += Sums::Tiles::stride_of(team)) {
+    Sums totals(at, count);
+    totals.gather(reader, sources.count, arithmetic);
+    totals.finish(sources, arithmetic);
+    totals.write(to);
   }
-  // Positions count from the start of the pack that holds the first element.
-  const unsigned skew = lie_alike ? misalignment(sources[0]) / In::kBytes : 0;
-  const unsigned end = count + skew;
-  const unsigned sweep = team.size * kCount;
+}
 
-  for (unsigned at = team.index * kCount; at < end; at += kRuns * sweep) {
-    Run runs[kRuns];
-    bool are_whole = lie_alike;
-    UNROLLED
-    for (unsigned i = 0; i < kRuns; ++i) {
-      const unsigned start = at + i * sweep;
-      const unsigned first = start == 0 ? 0 : start - skew;
-      runs[i] = start < end ? Run{first, smaller(start + kCount, end) - skew - first}
-                            : Run{at == 0 ? 0 : at - skew, 0};
-      are_whole &= start >= end || runs[i].count == kCount;
-    }
-    Totals<In, Out> totals;
-    if (are_whole) {
-      totals.template gather<true>(sources, runs, arithmetic);
-    } else {
-      totals.template gather<false>(sources, runs, arithmetic);
-    }
-    totals.finish(sources, runs, arithmetic);
-    totals.write(to, runs);
-  }
+KERNEL_CODE void reduce_span(Team team, std::byte* to, Sources sources, unsigned count,
+                             const device::Arithmetic& arithmetic, Landing& landing) {
+  with_formats(arithmetic, [&]<class In, class Out>(In /*in*/, Out /*out*/) {
+    reduce_as<In, Out>(team, to, sources, count, arithmetic, landing);
+  });
 }
 
 }  // namespace collectives::kernels

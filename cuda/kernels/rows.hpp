@@ -17,7 +17,7 @@ KERNEL_CODE Pack load_source(const device::RowsLaunch& launch, std::size_t row, 
   const std::byte* start = row < launch.first_rows
                                ? launch.first + row * launch.in_stride
                                : launch.second + (row - launch.first_rows) * launch.in_stride;
-  return load<false>(start + columns.offset, columns.bytes);
+  return load(start + columns.offset, columns.bytes);
 }
 
 /// As on the host: from +0, in the order of the terms, and with each product rounded.
@@ -97,7 +97,7 @@ KERNEL_CODE Pack apply_operand(const device::RowsLaunch& launch, Pack pack, Pack
 
 KERNEL_CODE Pack operand_of(const device::RowsLaunch& launch) {
   if (launch.operand_at != nullptr)
-    return load<false>(launch.operand_at, static_cast<unsigned>(size_of(launch.type)));
+    return load(launch.operand_at, static_cast<unsigned>(size_of(launch.type)));
   return {{static_cast<std::uint32_t>(launch.operand),
            static_cast<std::uint32_t>(launch.operand >> 32)}};
 }
@@ -110,9 +110,9 @@ KERNEL_CODE void make_pack(const device::RowsLaunch& launch, std::size_t index, 
                  sum_of(launch, row, columns), columns.bytes);
   }
   std::byte* out = launch.out + index * launch.out_stride + columns.offset;
-  Pack pack = load<false>(launch.first + index * launch.in_stride + columns.offset, columns.bytes);
+  Pack pack = load(launch.first + index * launch.in_stride + columns.offset, columns.bytes);
   if (launch.work == device::RowWork::add) {
-    const Pack total = load<false>(out, columns.bytes);
+    const Pack total = load(out, columns.bytes);
     pack = launch.type == DataType::f64 ? add_packs<F64>(total, pack) : add_packs<F32>(total, pack);
   } else if (launch.work != device::RowWork::copy) {
     pack = apply_operand(launch, pack, operand);
@@ -133,7 +133,8 @@ KERNEL_CODE void run(const device::RowsLaunch& launch) {
   for (std::size_t row = thread / packs; row < launch.count; row += row_step) {
     const std::size_t offset = pack * kPackBytes;
     make_pack(launch, row,
-              {offset, static_cast<unsigned>(smaller(launch.row_bytes - offset, kPackBytes))},
+              {offset,
+               static_cast<unsigned>(smaller<std::size_t>(launch.row_bytes - offset, kPackBytes))},
               operand);
     pack += pack_step;
     if (pack >= packs) {

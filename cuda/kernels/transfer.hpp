@@ -3,7 +3,7 @@
 #pragma once
 
 #include "device/pipes.hpp"
-#include "kernels/packs.hpp"
+#include "kernels/copy.hpp"
 
 namespace collectives::kernels {
 
@@ -60,7 +60,7 @@ KERNEL_CODE void take_turn(const TransferShared& turn) {
     const std::uint64_t end = smaller<std::uint64_t>(stripe + device::kStripeBytes, turn.end);
     for (std::uint64_t at = stripe < turn.begin ? turn.begin : stripe; at < end;) {
       const std::uint64_t offset = at % turn.window_bytes;
-      const std::uint64_t bytes = smaller(end - at, turn.window_bytes - offset);
+      const auto bytes = static_cast<unsigned>(smaller(end - at, turn.window_bytes - offset));
       copy_span(whole_block(), turn.is_send ? turn.window + offset : turn.data + at,
                 turn.is_send ? turn.data + at : turn.window + offset, bytes);
       at += bytes;

@@ -6,12 +6,15 @@
 namespace collectives::cuda_module {
 namespace {
 
+// All that a thread block can have on compute capability 8.6, 8.9 and 12.
+static_assert(sizeof(kernels::CollectiveShared) <= 99 << 10);
+
 // The arguments are grid constants, so that a reference to them makes no copy for each thread.
 
 __global__ void __launch_bounds__(kThreads, 1)
     collective(const __grid_constant__ device::CollectiveLaunch arguments) {
-  __shared__ kernels::CollectiveShared shared;
-  kernels::run(arguments, shared);
+  extern __shared__ kernels::CollectiveShared shared[];
+  kernels::run(arguments, *shared);
 }
 
 __global__ void __launch_bounds__(kThreads, 1)
@@ -28,8 +31,10 @@ __global__ void __launch_bounds__(kThreads, 2)
 
 }  // namespace
 
-const void* collective_kernel() { return reinterpret_cast<const void*>(&collective); }
-const void* transfer_kernel() { return reinterpret_cast<const void*>(&transfer); }
-const void* rows_kernel() { return reinterpret_cast<const void*>(&rows); }
+Kernel collective_kernel() {
+  return {reinterpret_cast<const void*>(&collective), sizeof(kernels::CollectiveShared)};
+}
+Kernel transfer_kernel() { return {reinterpret_cast<const void*>(&transfer)}; }
+Kernel rows_kernel() { return {reinterpret_cast<const void*>(&rows)}; }
 
 }  // namespace collectives::cuda_module

@@ -5,8 +5,13 @@ namespace collectives::cuda_module {
 
 inline constexpr int kThreads = 512;
 
-const void* collective_kernel();  ///< Takes a device::CollectiveLaunch.
-const void* transfer_kernel();    ///< Takes a device::TransferLaunch.
-const void* rows_kernel();        ///< Takes a device::RowsLaunch.
+struct Kernel {
+  const void* function;
+  int dynamic_shared_bytes = 0;
+};
+
+Kernel collective_kernel();  ///< Takes a device::CollectiveLaunch.
+Kernel transfer_kernel();    ///< Takes a device::TransferLaunch.
+Kernel rows_kernel();        ///< Takes a device::RowsLaunch.
 
 }  // namespace collectives::cuda_module

@@ -28,12 +28,16 @@ device::Uuid uuid_in(const cudaDeviceProp& properties) {
   return uuid;
 }
 
-/// Loads it too. Returns how many of its thread blocks one processor holds.
-int occupancy_of(const void* kernel) {
+/// Loads it too, and allows it its shared memory. Returns how many of its thread blocks one
+/// processor holds.
+int occupancy_of(Kernel kernel) {
   cudaFuncAttributes attributes{};
-  CHECKED(cudaFuncGetAttributes, &attributes, kernel);
+  CHECKED(cudaFuncGetAttributes, &attributes, kernel.function);
+  CHECKED(cudaFuncSetAttribute, kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+          kernel.dynamic_shared_bytes);
   int blocks = 0;
-  CHECKED(cudaOccupancyMaxActiveBlocksPerMultiprocessor, &blocks, kernel, kThreads, 0);
+  CHECKED(cudaOccupancyMaxActiveBlocksPerMultiprocessor, &blocks, kernel.function, kThreads,
+          kernel.dynamic_shared_bytes);
   return blocks;
 }
 
@@ -259,8 +263,7 @@ class Gpu final : public device::Device {
     }
   }
 
-  void start(Stream stream, const void* kernel, unsigned blocks, const void* arguments,
-             Reach reach) {
+  void start(Stream stream, Kernel kernel, unsigned blocks, const void* arguments, Reach reach) {
     const InContext scope(context_);
     // In a domain of their own, our fences do not wait for the writes of the caller's kernels.
     cudaLaunchAttribute domain{.id = cudaLaunchAttributeMemSyncDomain};
@@ -268,11 +271,12 @@ class Gpu final : public device::Device {
     const cudaLaunchConfig_t config{
         .gridDim = dim3(blocks),
         .blockDim = dim3(kThreads),
+        .dynamicSmemBytes = static_cast<std::size_t>(kernel.dynamic_shared_bytes),
         .stream = as_cuda(stream),
         .attrs = &domain,
         .numAttrs = has_sync_domains_ && reach == Reach::peers ? 1U : 0U};
     void* only = const_cast<void*>(arguments);
-    CHECKED(cudaLaunchKernelExC, &config, kernel, &only);
+    CHECKED(cudaLaunchKernelExC, &config, kernel.function, &only);
   }
 
   int ordinal_;

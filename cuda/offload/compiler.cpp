@@ -258,7 +258,6 @@ std::vector<device::Extent> extents_of(const engine::PairCounts& counts, DataTyp
 
 device::Call bind_call(const engine::Call& call, const Code& code,
                        std::span<const device::Extent> extents) {
-  constexpr std::size_t kWarp = 32;
   const std::size_t longest =
       extents.empty() ? code.longest
                       : std::ranges::max(extents, {}, &device::Extent::elements).elements;
@@ -270,7 +269,8 @@ device::Call bind_call(const engine::Call& call, const Code& code,
           .chunk_elements = chunk,
           .chunks = std::max<std::size_t>((longest + chunk - 1) / chunk, 1),
           .thread_blocks = static_cast<std::uint32_t>(code.chunking.thread_blocks),
-          .team_threads = static_cast<std::uint32_t>(std::bit_ceil(std::max(packs, kWarp)))};
+          .team_shift = static_cast<std::uint32_t>(
+              std::bit_width((std::max<std::size_t>(packs, 1) - 1) / device::kLoadsInFlight))};
 }
 
 }  // namespace collectives::offload

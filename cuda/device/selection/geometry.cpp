@@ -8,8 +8,10 @@
 namespace collectives::device {
 namespace {
 
-// In units. With the cache, a communicator has 16 on the device and 18 pinned.
-constexpr std::size_t kDeviceUnits = 14;
+// In units; the cache takes two more of each kind. Between peers, each stage of a chunk costs some
+// microseconds beside its bytes, so long chunks matter more than on a network.
+constexpr std::size_t kDeviceUnits = 22;
+constexpr std::size_t kDeviceUnitsOnNetwork = 14;
 constexpr std::size_t kRelayUnits = 16;
 
 // A network is slower than this many thread blocks, and takes their larger messages better.
@@ -25,7 +27,8 @@ constexpr std::size_t parts_of(std::size_t value, std::size_t by) { return (valu
 /// A link has kSlots, and their lines take up to a quarter as much.
 std::size_t slot_bytes_for(const GpuGroup& group, int thread_blocks) {
   const std::size_t quarters = group.most_sharers * kSlots * 5 + algorithms::kScratchMessages * 4;
-  const std::size_t fair = kDeviceUnits * group.unit_bytes * 4 / (thread_blocks * quarters);
+  const std::size_t units = group.all_share() ? kDeviceUnits : kDeviceUnitsOnNetwork;
+  const std::size_t fair = units * group.unit_bytes * 4 / (thread_blocks * quarters);
   return std::max(round_down(fair, 128), kLeastSlotBytes);
 }
 

@@ -2,26 +2,37 @@
 // they compile the same kernels.
 #pragma once
 
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 #include <cstdint>
 #include <cuda/atomic>
 
+#include "module/entry_points.hpp"
+
 #define KERNEL_CODE __device__ __forceinline__
 #define RARE_KERNEL_CODE __device__ __noinline__ inline
 #define UNROLLED _Pragma("unroll")
+#define NOT_UNROLLED _Pragma("unroll 1")
 
 namespace collectives::kernels {
 
+inline constexpr unsigned kWarpThreads = 32;
+inline constexpr unsigned kMostThreads = cuda_module::kThreads;
+
+/// That of an all-reduce among 32 ranks fits.
+inline constexpr unsigned kMostNearProgramBytes = 16 << 10;
+
 KERNEL_CODE unsigned thread_index() { return threadIdx.x; }
-KERNEL_CODE unsigned thread_count() { return blockDim.x; }
+KERNEL_CODE unsigned thread_count() { return kMostThreads; }
 KERNEL_CODE unsigned block_index() { return blockIdx.x; }
 KERNEL_CODE unsigned block_count() { return gridDim.x; }
 
 /// A barrier of the block. Returns whether all of its threads passed true.
 KERNEL_CODE bool all_threads(bool holds) { return __syncthreads_and(holds ? 1 : 0) != 0; }
 
-/// Every plain access to memory outside the thread block goes through one of these two.
+/// Every plain access to memory outside the thread block goes through one of these two, or
+/// start_load().
 template <class T>
 KERNEL_CODE T* reach(T* address) {
   __builtin_assume(__isGlobal(address));
@@ -32,6 +43,36 @@ KERNEL_CODE T* reach(T* address) {
 template <class T>
 KERNEL_CODE T* reach_flags(T* address) {
   return reach(address);
+}
+
+/// Starts to load the first `bytes` of a T into shared memory.
+template <class T>
+KERNEL_CODE void start_load(T* to, const std::byte* from, unsigned bytes) {
+  const auto shared = static_cast<unsigned>(__cvta_generic_to_shared(to));
+  if constexpr (sizeof(T) == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared), "l"(from),
+                 "r"(bytes)
+                 : "memory");
+  } else {
+    static_assert(sizeof(T) == 4);
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared), "l"(from), "r"(bytes)
+                 : "memory");
+  }
+}
+/// The same for a whole T of 16 bytes, in fewer instructions.
+template <class T>
+KERNEL_CODE void start_load(T* to, const std::byte* from) {
+  static_assert(sizeof(T) == 16);
+  const auto shared = static_cast<unsigned>(__cvta_generic_to_shared(to));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(from) : "memory");
+}
+
+KERNEL_CODE void end_group_of_loads() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Until all but the thread's latest `kGroups` groups have landed.
+template <unsigned kGroups>
+KERNEL_CODE void await_loads() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kGroups) : "memory");
 }
 
 inline constexpr auto kRelaxed = cuda::memory_order_relaxed;
@@ -107,7 +148,13 @@ KERNEL_CODE std::uint64_t clock_ns() {
   return time;
 }
 
+/// Rounded down.
+KERNEL_CODE unsigned log2_of(unsigned value) { return 31 - __clz(value); }
+
 KERNEL_CODE float half_to_float(std::uint16_t bits) { return __half2float(__ushort_as_half(bits)); }
+KERNEL_CODE std::uint16_t float_to_bfloat(float value) {
+  return __bfloat16_as_ushort(__float2bfloat16_rn(value));
+}
 KERNEL_CODE std::uint16_t float_to_half(float value) {
   return __half_as_ushort(__float2half_rn(value));
 }

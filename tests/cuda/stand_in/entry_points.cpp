@@ -23,10 +23,11 @@ constexpr stand_in::Kernel kRows{sizeof(device::RowsLaunch), [](const void* argu
 
 }  // namespace
 
-const void* collective_kernel() {
-  return &kKernel<device::CollectiveLaunch, kernels::CollectiveShared>;
+// With as much as on a GPU, where the landing is for more threads.
+Kernel collective_kernel() {
+  return {&kKernel<device::CollectiveLaunch, kernels::CollectiveShared>, 96 << 10};
 }
-const void* transfer_kernel() { return &kKernel<device::TransferLaunch, kernels::TransferShared>; }
-const void* rows_kernel() { return &kRows; }
+Kernel transfer_kernel() { return {&kKernel<device::TransferLaunch, kernels::TransferShared>}; }
+Kernel rows_kernel() { return {&kRows}; }
 
 }  // namespace collectives::cuda_module

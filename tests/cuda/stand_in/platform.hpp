@@ -7,13 +7,21 @@
 #include <bit>
 #include <chrono>
 #include <cstdint>
+#include <cstring>
 #include <thread>
 
 #define KERNEL_CODE inline
 #define RARE_KERNEL_CODE inline
 #define UNROLLED
+#define NOT_UNROLLED
 
 namespace collectives::kernels {
+
+inline constexpr unsigned kWarpThreads = 1;
+inline constexpr unsigned kMostThreads = 8;
+
+/// So that the tests have programs on both sides of it.
+inline constexpr unsigned kMostNearProgramBytes = 1024;
 
 /// The threads of one block.
 class Crew {
@@ -81,6 +89,14 @@ T* reach(T* address) {
   return untagged;
 }
 
+template <class T>
+void start_load(T* to, const std::byte* from, unsigned bytes = sizeof(T)) {
+  std::memcpy(to, reach(reinterpret_cast<const T*>(from)), bytes);
+}
+inline void end_group_of_loads() {}
+template <unsigned kGroups>
+void await_loads() {}
+
 inline constexpr auto kRelaxed = std::memory_order_relaxed;
 inline constexpr auto kAcquire = std::memory_order_acquire;
 inline constexpr auto kRelease = std::memory_order_release;
@@ -136,7 +152,13 @@ inline std::uint64_t clock_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+inline unsigned log2_of(unsigned value) { return std::bit_width(value) - 1; }
+
 inline float half_to_float(std::uint16_t bits) { return std::bit_cast<_Float16>(bits); }
+inline std::uint16_t float_to_bfloat(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  return static_cast<std::uint16_t>((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
 inline std::uint16_t float_to_half(float value) {
   return std::bit_cast<std::uint16_t>(static_cast<_Float16>(value));
 }

@@ -97,6 +97,17 @@ TEST_F(StreamRules, OnlyResidentBlocksRunAtOnce) {
   EXPECT_EQ(sum, 10);
 }
 
+TEST_F(StreamRules, AKernelMustBeAllowedMuchSharedMemory) {
+  const cudaLaunchConfig_t config{dim3(1), dim3(1), 64 << 10, first, nullptr, 0};
+  Addition addition{&sum, 1};
+  void* only = &addition;
+  EXPECT_EQ(cudaLaunchKernelExC(&config, &kAdd, &only), cudaErrorInvalidValue);
+  EXPECT_OK(cudaFuncSetAttribute(&kAdd, cudaFuncAttributeMaxDynamicSharedMemorySize, 64 << 10));
+  EXPECT_OK(cudaLaunchKernelExC(&config, &kAdd, &only));
+  EXPECT_OK(cudaFuncSetAttribute(&kAdd, cudaFuncAttributeMaxDynamicSharedMemorySize, 0));
+  EXPECT_EQ(cudaLaunchKernelExC(&config, &kAdd, &only), cudaErrorInvalidValue);
+}
+
 TEST_F(StreamRules, ASyncDomainNeedsComputeCapabilityNine) {
   cudaLaunchAttribute domain{.id = cudaLaunchAttributeMemSyncDomain};
   domain.val.memSyncDomain = cudaLaunchMemSyncDomainRemote;

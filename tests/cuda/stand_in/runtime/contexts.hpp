@@ -41,7 +41,7 @@ struct CUctx_st {
 
   std::mutex mutex;  ///< For what follows, and for the context's streams, events and exec graphs.
   collectives::stand_in::Settings latest_settings;
-  std::set<const void*> loaded_kernels;
+  std::map<const void*, std::size_t> loaded_kernels;  ///< With their most dynamic shared bytes.
   std::map<std::uint64_t, collectives::stand_in::Tail> tails;  ///< By the stream's id.
   /// The legacy stream at 0, and each thread's own at the thread's id.
   std::map<std::uint64_t, std::shared_ptr<CUstream_st>> default_streams;

@@ -4,6 +4,7 @@
 
 #include "grids.hpp"
 #include "memory.hpp"
+#include "platform.hpp"
 #include "streams.hpp"
 #include "virtual_memory.hpp"
 
@@ -14,6 +15,8 @@ namespace {
 
 constexpr unsigned kMostThreads = 1024;
 constexpr std::size_t kMostArgumentBytes = 32764;
+constexpr std::size_t kDefaultSharedBytes = 48 << 10;
+constexpr int kMostSharedBytes = 99 << 10;
 
 /// Loading is lazy, and waits for the device.
 const Kernel& load_kernel(const void* function) {
@@ -24,9 +27,14 @@ const Kernel& load_kernel(const void* function) {
     lock.unlock();
     context.wait();
     lock.lock();
-    context.loaded_kernels.insert(function);
+    context.loaded_kernels.emplace(function, kDefaultSharedBytes);
   }
   return *static_cast<const Kernel*>(function);
+}
+
+std::size_t most_shared_bytes_of(const void* function, Context& context) {
+  const std::lock_guard lock(context.mutex);
+  return context.loaded_kernels.at(function);
 }
 
 /// A kernel's accesses cannot be checked, but the addresses that it is given can.
@@ -46,8 +54,8 @@ void launch_kernel(const cudaLaunchConfig_t& config, const void* function, void*
   const dim3 grid = config.gridDim;
   const dim3 block = config.blockDim;
   require(grid.x != 0 && block.x != 0 && block.x <= kMostThreads, cudaErrorInvalidConfiguration);
-  if (grid.y != 1 || grid.z != 1 || block.y != 1 || block.z != 1 || config.dynamicSmemBytes != 0) {
-    abort_for("several dimensions and dynamic shared memory are not modelled");
+  if (grid.y != 1 || grid.z != 1 || block.y != 1 || block.z != 1) {
+    abort_for("several dimensions are not modelled");
   }
   for (const cudaLaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
     if (attribute.id != cudaLaunchAttributeMemSyncDomain) {
@@ -58,6 +66,8 @@ void launch_kernel(const cudaLaunchConfig_t& config, const void* function, void*
             attribute.val.memSyncDomain == cudaLaunchMemSyncDomainRemote);
   }
   const Kernel& kernel = load_kernel(function);
+  if (settings.threads > kernels::kMostThreads) abort_for("STAND_IN_THREADS is too large");
+  require(config.dynamicSmemBytes <= most_shared_bytes_of(function, stream.context));
   require(parameters != nullptr && kernel.argument_bytes <= kMostArgumentBytes);
   const auto* start = static_cast<const std::byte*>(parameters[0]);
   const auto frozen =
@@ -79,6 +89,18 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* fu
     load_kernel(function);
     *attributes = {};
     attributes->maxThreadsPerBlock = kMostThreads;
+  });
+}
+
+cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
+  return runtime_call([&] {
+    if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize)
+      abort_for("this attribute of a kernel is not modelled");
+    require(value >= 0 && value <= kMostSharedBytes);
+    load_kernel(function);
+    Context& context = runtime_context();
+    const std::lock_guard lock(context.mutex);
+    context.loaded_kernels[function] = value;
   });
 }
 
