@@ -67,34 +67,34 @@ def sanitized(tool: str) -> list[Claim]:
     finds = f"compute-sanitizer's {tool} finds nothing in"
     fused = partial(trials.fused_is_clean, tool=tool)
     return [
-        Claim(f"{tool}_fused", f"{finds} a short fused run.", 12, fused),
-        suite(f"{tool}_kernels", f"{finds} the kernel's tests.", 8, KERNEL_TESTS, tool=tool),
+        Claim(f"{tool}_fused", f"{finds} a short fused run.", 5, fused),
+        suite(f"{tool}_kernels", f"{finds} the kernel's tests.", 25, KERNEL_TESTS, tool=tool),
     ]
 
 
 # First those that tell the most for their time, and without which the rest cannot hold.
 CLAIMS = [
-    suite("kernel_tests", "The kernel gives the same bits as the CPU.", 15, KERNEL_TESTS),
+    suite("kernel_tests", "The kernel gives the same bits as the CPU.", 10, KERNEL_TESTS),
     Claim(
         "fused_threads",
         "Fused all-reduce is right among streams of one GPU, in graphs too.",
-        20,
+        10,
         trials.fused_threads_are_right,
         THREADS,
     ),
     Claim(
         "probes",
         "Flags in pinned memory pass both ways, and every call ends once the GPU is let go.",
-        15,
+        8,
         trials.probes_finish,
     ),
     Claim(
-        "trainer", "The example trainer's loss matches one process's.", 10, trials.trainer_matches
+        "trainer", "The example trainer's loss matches one process's.", 5, trials.trainer_matches
     ),
     Claim(
         "reduction_bandwidth",
         "Large reductions reach 90% of a device copy's bandwidth.",
-        15,
+        6,
         trials.reductions_keep_up,
         KERNELS,
     ),
@@ -129,42 +129,43 @@ CLAIMS = [
     Claim(
         "kill_one_gpu",
         "Processes on one GPU go on with right results when one is killed.",
-        15,
+        10,
         partial(trials.survives_a_kill, across_gpus=False),
         SLICED,
     ),
     # The first also pays for reading torch from a cold disk.
-    torch_job("ddp", "DDP's gradients match one process's.", 35),
+    torch_job("ddp", "DDP's gradients match one process's.", 25),
     torch_job(
         "batch_isend_irecv",
         "A batch that lists its receives first finishes on one hardware queue.",
-        20,
+        10,
         variables=trials.ONE_QUEUE,
     ),
     torch_job(
         "graph",
         "torch's collectives, sends and receives are right in the replays of a graph.",
-        20,
+        10,
         unrehearsed=", with no capture",
     ),
     torch_job(
         "fsdp2",
         "FSDP2's gradients match one process's, and its memory stays low while the host is ahead.",
-        25,
+        12,
         unrehearsed=", whose memory is not measured",
     ),
-    torch_job("kill", "ElasticDataParallel outlives a kill inside backward().", 25),
-    torch_job("replace", "FSDP2 ends with the same bits when a killed rank is replaced.", 30),
+    torch_job("kill", "ElasticDataParallel outlives a kill inside backward().", 15),
+    torch_job("replace", "FSDP2 ends with the same bits when a killed rank is replaced.", 18),
     torch_job(
         "nccl",
         'torch\'s "nccl" back end is right on the NCCL layer, in DDP, messages and graphs.',
-        25,
+        12,
         unrehearsed=" and this library's back end. Only torch's unique id came from the layer",
     ),
+    torch_job("arrays", "The package's own calls and the expert exchange take CUDA arrays.", 10),
     suite(
         "transfer_tests",
         "Sends and receives match, alone, in batches and in graphs.",
-        20,
+        10,
         "device_test",
         suites="Transfers",
         kills=True,
@@ -172,14 +173,14 @@ CLAIMS = [
     suite(
         "graph_tests",
         "Graphs are replayed among other calls, and keep their programs.",
-        15,
+        12,
         "device_test",
         suites="Graphs|Programs",
     ),
     suite(
         "allocation_tests",
         "Peers use allocated memory in place.",
-        15,
+        8,
         "device_test",
         suites="Allocat",
         kills=True,
@@ -187,7 +188,7 @@ CLAIMS = [
     suite(
         "operation_tests",
         "Every operation is right, fused or cut at its waits, and through pinned memory.",
-        25,
+        45,
         "device_test",
         suites="(?!Transfers|Graphs|Programs|Allocat)",
         kills=True,
@@ -195,9 +196,22 @@ CLAIMS = [
     suite(
         "fault_tests",
         "A failure ends waiting kernels, and the group forms again.",
-        25,
+        40,
         "device_faults_test",
         kills=True,
+    ),
+    Claim(
+        "nccl_layer_tests",
+        "Programs on NCCL's interface get right results, and errors in place of hangs.",
+        50,
+        suites.nccl_layer_passes,
+        is_suite=True,
+    ),
+    suite(
+        "training_tests",
+        "Kernels move rows, and `reshard` and `StaleSum` take device memory.",
+        10,
+        "training_device_test",
     ),
     Claim(
         "general_across_gpus",
@@ -216,7 +230,7 @@ CLAIMS = [
     Claim(
         "nccl_one_gpu",
         "Two processes on one GPU get right results, from this library and from NCCL.",
-        25,
+        15,
         trials.right_beside_nccl,
         SLICED,
     ),

@@ -20,7 +20,8 @@ MOST_BYTES = 50 * 2**20
 
 PROGRAMS = (
     "collectives collectives-bench collectives-device-bench train_cuda "
-    "device_kernels_test device_test device_faults_test device_chaos_test"
+    "device_kernels_test device_test device_faults_test device_chaos_test "
+    "training_device_test nccl_test nccl_on_cuda_test"
 )
 NEEDED = [f"bin/{name}" for name in PROGRAMS.split()]
 NEEDED += ["lib/libcollectives.so.0", "lib/collectives/cuda.so", NCCL_LAYER]

@@ -152,8 +152,8 @@ class Programs:
         ours = ("COLLECTIVES_", "TEST_", "GTEST_", "STAND_IN_")
         kept = {name: text for name, text in os.environ.items() if not name.startswith(ours)}
         # The programs name the folders in which they were built.
-        folders = [str(self.build / "lib"), str(self.build / "tests"), kept.get("LD_LIBRARY_PATH")]
-        folders += nccl_of_torch()
+        own = [str(self.build / name) for name in ("lib", "lib/collectives", "tests")]
+        folders = [*own, kept.get("LD_LIBRARY_PATH"), *nccl_of_torch()]
         kept["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
         packages = [str(self.build / "python"), kept.get("PYTHONPATH")]
         kept["PYTHONPATH"] = ":".join(filter(None, packages))

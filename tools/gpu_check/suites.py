@@ -73,6 +73,11 @@ def sample_passes(
     cases_pass(trial, chosen[:1] if trial.rehearsal and tool else chosen, prefix)
 
 
+def nccl_layer_passes(trial: Trial) -> None:
+    """These tests call CUDA themselves, so each runtime has a program of its own."""
+    sample_passes(trial, "nccl_test" if trial.rehearsal else "nccl_on_cuda_test", kills=True)
+
+
 def others_pass(trial: Trial, programs: Sequence[str]) -> None:
     """The cases that no sample has. Every test gets a turn before any gets another."""
     require_safe_kills()

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
+import importlib.util
 import json
 import os
 import signal
@@ -223,6 +224,36 @@ def nccl(device: torch.device) -> Figures:
     return ddp(device) | batch_isend_irecv(device) | graph(device)
 
 
+def through_experts(comm: collectives.Communicator, device: torch.device) -> list[Tensor]:
+    """A layer's result and the gradient of its tokens."""
+    seed = torch.Generator().manual_seed(comm.rank())
+    tokens = torch.randn(300, 70, generator=seed).to(device).requires_grad_()
+    weights, ids = torch.rand(300, 6, generator=seed).to(device).topk(2)
+    exchange = collectives.ExpertExchange(comm, experts=6)
+    batch: Any = exchange.dispatch(tokens, ids)
+    parts = zip(batch.experts, batch.tokens.split(batch.counts), strict=True)
+    outputs = torch.cat([rows * (1 + number) for number, rows in parts])
+    result: Any = exchange.combine(batch, outputs, weights)
+    return [result.detach().cpu(), torch.autograd.grad(result.sum(), tokens)[0].cpu()]
+
+
+def arrays(device: torch.device) -> Figures:
+    """The package's own calls, without torch.distributed."""
+    with collectives.Communicator.from_environment() as comm:
+        terms = [values_of(rank, 0, 70_001, device) for rank in range(comm.size())]
+        libraries: dict[str, Any] = {"torch": torch}
+        if device.type == "cuda" and importlib.util.find_spec("cupy"):
+            libraries["cupy"] = importlib.import_module("cupy")
+        for name, library in libraries.items():
+            total = terms[comm.rank()].clone()
+            comm.all_reduce(library.from_dlpack(total))
+            require(torch.equal(total, torch.stack(terms).sum(0)), f"a sum in {name} is wrong.")
+        on_host = through_experts(comm, torch.device("cpu"))
+        for ours, right in zip(through_experts(comm, device), on_host, strict=True):
+            require(torch.equal(ours, right), "the experts give other bits than on the host.")
+    return {"libraries": list(libraries)}
+
+
 def die(*_: object) -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
@@ -304,6 +335,8 @@ def main(job: str, kind: str, folder: Path) -> None:
 
     if replacing:
         figures = replace(replacing, device)
+    elif job == "arrays":
+        figures = arrays(device)
     elif job == "kill":
         figures = kill(device, size - 1)
     else:
