@@ -77,7 +77,7 @@ def main() -> None:
     job = collectives.torch.init_job()  # A spare waits here.
     device = torch.device("cpu")
     if torch.cuda.is_available():
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
         torch.cuda.set_device(device)
 
     torch.manual_seed(0)

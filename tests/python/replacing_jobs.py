@@ -12,6 +12,7 @@ import time
 import traceback
 from dataclasses import dataclass
 
+import torch
 import torch.distributed as dist
 from jobs import FORK, PATIENCE_S, Job
 
@@ -20,6 +21,9 @@ from collectives.torch import init_job
 from collectives.torch._job.warm_up import warm_up
 
 warm_up()
+
+# The scripts of the layouts and of the trainers heed it. All ranks then share the first GPU.
+DEVICE = "cuda" if os.environ.get("TEST_DEVICE") == "cuda" else "cpu"
 
 HEARTBEAT_TIMEOUT_S = 1.5
 KILL, FREEZE = signal.SIGKILL, signal.SIGSTOP
@@ -180,6 +184,8 @@ class _Launcher(Job):
         gc.freeze()  # Or each collection would copy the pages that torch's import has filled.
         try:
             run = Run(self._join(), self._faults, self._struck)
+            if DEVICE == "cuda":
+                torch.cuda.init()  # Or a mesh would choose a GPU by the rank.
             self._write(f"rank{run.rank}", self._script(run))
         except SystemExit:
             self._write(f"drained{os.getpid()}", None)

@@ -7,6 +7,7 @@ import random
 import numpy
 import torch
 import torch.distributed as dist
+from replacing_jobs import DEVICE
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy, fully_shard
@@ -26,7 +27,7 @@ def digest(*tensors):
     hashed = hashlib.sha256()
     for tensor in tensors:
         local = tensor.to_local() if isinstance(tensor, DTensor) else tensor
-        hashed.update(local.detach().contiguous().view(-1).view(torch.uint8).numpy())
+        hashed.update(local.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
     return hashed.hexdigest()
 
 
@@ -76,7 +77,7 @@ def seed_all(seed):
 
 def make_blocks(count=2):
     torch.manual_seed(0)
-    return nn.Sequential(*(Block() for _ in range(count)))
+    return nn.Sequential(*(Block() for _ in range(count))).to(DEVICE)
 
 
 def shard(model, mesh, **options):
@@ -111,7 +112,7 @@ def scheduled(schedule, is_first, is_last):
     def compute(inputs, targets):
         losses = []
         schedule.step(*[inputs] * is_first, target=targets if is_last else None, losses=losses)
-        return sum(losses, torch.zeros(())).detach()
+        return sum(losses, torch.zeros((), device=DEVICE)).detach()
 
     return compute
 
@@ -142,7 +143,7 @@ def train(run, steps, model, compute, replica, replicas, optimizer=None):
                 sampler.set_epoch(step.number // len(loader))
                 batches = iter(loader)
             optimizer.zero_grad()
-            loss = compute(*next(batches))
+            loss = compute(*(its.to(DEVICE) for its in next(batches)))
             clip(model)
             optimizer.step()
             scheduler.step()
@@ -172,12 +173,12 @@ def zero(run, steps):
 
 
 def fsdp(run, steps):
-    model = shard(make_blocks(), init_device_mesh("cpu", (3,)))
+    model = shard(make_blocks(), init_device_mesh(DEVICE, (3,)))
     return train(run, steps, model, accumulating(model), run.rank, 3)
 
 
 def hsdp(run, steps):
-    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("replicate", "shard"))
+    mesh = init_device_mesh(DEVICE, (2, 2), mesh_dim_names=("replicate", "shard"))
     model = shard(
         make_blocks(), mesh, mp_policy=MixedPrecisionPolicy(torch.bfloat16, torch.float32)
     )
@@ -185,7 +186,7 @@ def hsdp(run, steps):
 
 
 def fsdp_and_tensor_parallel(run, steps):
-    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("data", "tensor"))
+    mesh = init_device_mesh(DEVICE, (2, 2), mesh_dim_names=("data", "tensor"))
     model = make_blocks()
     for block in model:
         plan = {"up": ColwiseParallel(), "down": RowwiseParallel()}
@@ -196,15 +197,15 @@ def fsdp_and_tensor_parallel(run, steps):
 
 def pipeline(run, steps):
     block = make_blocks(3)[run.rank]
-    schedule = Schedule1F1B(PipelineStage(block, run.rank, 3, torch.device("cpu")), 4, mse_loss)
+    schedule = Schedule1F1B(PipelineStage(block, run.rank, 3, torch.device(DEVICE)), 4, mse_loss)
     return train(run, steps, block, scheduled(schedule, run.rank == 0, run.rank == 2), 0, 1)
 
 
 def pipeline_and_fsdp(run, steps):
-    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("pipeline", "data"))
+    mesh = init_device_mesh(DEVICE, (2, 2), mesh_dim_names=("pipeline", "data"))
     index, group = mesh["pipeline"].get_local_rank(), mesh["pipeline"].get_group()
     model = shard(nn.Sequential(*make_blocks(4)[2 * index : 2 * index + 2]), mesh["data"])
-    stage = PipelineStage(model, index, 2, torch.device("cpu"), group=group)
+    stage = PipelineStage(model, index, 2, torch.device(DEVICE), group=group)
     compute = scheduled(Schedule1F1B(stage, 2, mse_loss), index == 0, index == 1)
     return train(run, steps, model, compute, mesh["data"].get_local_rank(), 2)
 
@@ -212,7 +213,7 @@ def pipeline_and_fsdp(run, steps):
 def interleaved_pipeline(run, steps):
     blocks = make_blocks(4)
     own = [run.rank, run.rank + 2]
-    stages = [PipelineStage(blocks[index], index, 4, torch.device("cpu")) for index in own]
+    stages = [PipelineStage(blocks[index], index, 4, torch.device(DEVICE)) for index in own]
     compute = scheduled(ScheduleInterleaved1F1B(stages, 4, mse_loss), run.rank == 0, run.rank == 1)
     return train(run, steps, nn.ModuleList(blocks[index] for index in own), compute, 0, 1)
 

@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 from accelerate import Accelerator
 from accelerate.utils import DataLoaderConfiguration, ProjectConfiguration
-from replacing_jobs import Fault, refusal_of
+from replacing_jobs import DEVICE, Fault, refusal_of
 from replacing_layouts import Noisy, digest, digest_of_training, make_blocks, seed_all
 from torch.nn.functional import mse_loss
 from torch.utils.data import DataLoader
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.long
 
 def train(run, folder, steps, workers=0, **options):
     """A step has one batch, so gradients accumulate across steps, and at the end of a pass less."""
-    accelerator = Accelerator(cpu=True, gradient_accumulation_steps=3, **options)
+    accelerator = Accelerator(cpu=DEVICE == "cpu", gradient_accumulation_steps=3, **options)
     model = make_blocks()
     seed_all(run.rank)
     mark_steps_of(run, model[0])
@@ -69,7 +69,7 @@ def read_checkpoints(folder):
     def read(path):
         if path.suffix == ".safetensors":
             return digest(*safetensors.torch.load_file(path).values())
-        return repr(torch.load(path, weights_only=False))
+        return repr(torch.load(path, "cpu", weights_only=False))
 
     return {str(path.relative_to(folder)): read(path) for path in folder.glob("*/*")}
 

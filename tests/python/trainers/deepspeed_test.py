@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 import sys
 
 import deepspeed
@@ -9,7 +10,7 @@ import pytest
 import torch
 from deepspeed.utils import safe_get_full_fp32_param
 from deepspeed.utils.zero_to_fp32 import get_fp32_state_dict_from_zero_checkpoint
-from replacing_jobs import Fault, refusal_of, run_job
+from replacing_jobs import DEVICE, Fault, refusal_of, run_job
 from replacing_layouts import Noisy, digest, make_blocks, seed_all
 from torch.nn.functional import mse_loss
 from torch.utils.data import DataLoader, DistributedSampler
@@ -35,6 +36,8 @@ def train(run, folder, steps, stage, batches_in_step=2, zero=None, **options):
         sys.modules["deepspeed.comm.torch"].build_shm_op = lambda: None
     # It asks for instructions that only make fp16 fast.
     deepspeed.get_accelerator().is_fp16_supported = lambda: True
+    if DEVICE == "cuda":
+        os.environ["LOCAL_RANK"] = "0"  # It takes that for the number of its GPU.
     model = make_blocks(3)
     model[1].up.bias.requires_grad_(False)
     seed_all(run.rank)
@@ -71,14 +74,14 @@ def train(run, folder, steps, stage, batches_in_step=2, zero=None, **options):
         with step:
             engine.train()
             for inputs, targets in itertools.islice(batches, batches_in_step):
-                loss = mse_loss(engine(inputs.to(kind)).float(), targets)
+                loss = mse_loss(engine(inputs.to(DEVICE, kind)).float(), targets.to(DEVICE))
                 engine.backward(loss)
                 engine.step()
                 losses.append(loss.item())
             if step.number % 2:
                 engine.eval()
                 with torch.no_grad():
-                    losses.append(digest(engine(inputs.to(kind))))
+                    losses.append(digest(engine(inputs.to(DEVICE, kind))))
                 engine.save_checkpoint(folder)
     inner = engine.optimizer.optimizer.state.values()
     moments = sorted(digest(*(its for _, its in sorted(state.items()))) for state in inner)

@@ -11,8 +11,8 @@ import torchmetrics
 from lightning.fabric.utilities.load import _load_distributed_checkpoint
 from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
-from lightning.pytorch.strategies import ModelParallelStrategy
-from replacing_jobs import Fault, refusal_of, run_job, run_unprotected
+from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy
+from replacing_jobs import DEVICE, Fault, refusal_of, run_job, run_unprotected
 from replacing_layouts import Noisy, digest, digest_of_training, make_blocks, seed_all, shard
 from torch.nn.functional import mse_loss
 from torch.utils.data import DataLoader, IterableDataset
@@ -104,7 +104,7 @@ class Average(lightning.Callback):
     def on_train_start(self, trainer, module):
         self.live = module.blocks.state_dict()
         self.shadow = {name: its.clone() for name, its in self.live.items()}
-        self.loss = torchmetrics.MeanMetric(sync_on_compute=False)
+        self.loss = torchmetrics.MeanMetric(sync_on_compute=False).to(module.device)
 
     def on_train_batch_end(self, trainer, module, outputs, *_):
         self.loss.update(outputs["loss"])
@@ -134,8 +134,12 @@ def train(run, folder, steps, is_sharded=False, loader="plain", resume=None, **o
     best = ModelCheckpoint(
         monitor="held_out", save_top_k=2, save_last=True, save_on_train_epoch_end=False
     )
+    strategy = ModelParallelStrategy(size, 1) if is_sharded else DDPStrategy()
+    if DEVICE == "cuda":
+        strategy.parallel_devices = [torch.device(DEVICE, 0)] * size
     defaults = {
-        "strategy": ModelParallelStrategy(size, 1) if is_sharded else "ddp",
+        "strategy": strategy,
+        "devices": size if DEVICE == "cpu" else "auto",
         "accumulate_grad_batches": 2,
         "gradient_clip_val": 0.5,
         "val_check_interval": 2,
@@ -143,9 +147,7 @@ def train(run, folder, steps, is_sharded=False, loader="plain", resume=None, **o
         "logger": CSVLogger(folder),
         "callbacks": [events, stopping, best, LearningRateMonitor(), *averages],
     }
-    trainer = lightning.Trainer(
-        accelerator="cpu", devices=size, max_steps=steps, **defaults | options
-    )
+    trainer = lightning.Trainer(accelerator=DEVICE, max_steps=steps, **defaults | options)
     run.protect(trainer)
     run.end_set_up()
     workers = {"num_workers": 1, "persistent_workers": True} if loader == "workers" else {}
@@ -175,7 +177,7 @@ def read_files(folder):
         saved = (
             _load_distributed_checkpoint(path)
             if path.is_dir()
-            else torch.load(path, weights_only=False)
+            else torch.load(path, "cpu", weights_only=False)
         )
         return (
             saved["global_step"],

@@ -13,7 +13,7 @@ import pytest
 import safetensors.torch
 import torch
 import transformers
-from replacing_jobs import FREEZE, Fault, refusal_of, run_job, run_unprotected
+from replacing_jobs import DEVICE, FREEZE, Fault, refusal_of, run_job, run_unprotected
 from replacing_layouts import digest, digest_of_training
 from torch.utils.data import Dataset, IterableDataset
 from trainer_runs import (
@@ -109,7 +109,7 @@ def make_trainer(
         "metric_for_best_model": "loss",
         "load_best_model_at_end": False,
         "dataloader_pin_memory": False,
-        "use_cpu": True,
+        "use_cpu": DEVICE == "cpu",
     }
     args = transformers.TrainingArguments(
         folder, max_steps=steps, report_to=[], **defaults | options
@@ -149,7 +149,7 @@ def read_file(path):
         state = json.loads(path.read_text().replace(str(path.parents[1]), ""))
         return state | {"log_history": without_times(state["log_history"])}
     if path.suffix in (".pt", ".pth"):
-        return repr(torch.load(path, weights_only=False))
+        return repr(torch.load(path, "cpu", weights_only=False))
 
 
 def read_checkpoints(folder):
