@@ -85,9 +85,7 @@ static void start(const char* file) {
     got = fread(&id, sizeof id, 1, stream);
     fclose(stream);
   }
-  int devices = 1;
-  cuda(cudaGetDeviceCount(&devices));
-  cuda(cudaSetDevice(rank % devices));
+  cuda(cudaSetDevice(rank));
   nccl(ncclCommInitRank(&world, size, id, rank));
   nccl(ncclCommSplit(world, stage, replica, &data_parallel, NULL));
   cuda(cudaStreamCreateWithFlags(&compute, cudaStreamNonBlocking));
