@@ -110,6 +110,32 @@ TEST_P(AnySender, OutlivesADeathInAnElasticGroup) {
   processes.expect_killed(ranks[1]);
 }
 
+TEST_P(AnySender, DoesNotGetWhatAFailedMemberHadSent) {
+  const Counter arrived;
+  Processes processes;
+  const auto ranks = start_ranks(processes, elastic_job(3), [&](Communicator& comm) {
+    std::array value{comm.rank()};
+    if (comm.rank() == 1) {
+      comm.send(value, 0);
+      comm.send(value, 0, {.tag = 1});
+      arrived.wait_for(1);
+      raise(SIGKILL);
+    } else if (comm.rank() == 2) {
+      arrived.wait_for(2);
+      comm.send(value, 0);
+    } else {
+      comm.receive(value, 1, {.tag = 1});  // The message before it is now held here.
+      arrived.add();
+      expect_error(error_of([&] { comm.receive(value, 1, {.tag = 2}); }), ErrorCode::peer_failed,
+                   {1});
+      arrived.add();
+      EXPECT_EQ(comm.receive_any(value), 2);
+      EXPECT_EQ(value[0], 2);
+    }
+  });
+  processes.expect_killed(ranks[1]);
+}
+
 TEST(AnySenderInC, GivesTheSender) {
   coll_comm* comm = nullptr;
   const coll_create_options how = COLL_CREATE_OPTIONS_INIT;

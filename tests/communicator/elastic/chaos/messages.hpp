@@ -146,10 +146,14 @@ class Funnel : Pattern {
       receipt.request = comm.send_async(receipt.data, receiver_, {.tag = kReceiptTag});
       return;
     }
-    for (int rank = 0; rank < size(); ++rank) {
-      if (rank == rank_) continue;
+    // All of these come before the first receipt. A message that no receive has taken is dropped
+    // when its sender fails, and then its receipt would promise nothing.
+    for (int count = 1; count < size(); ++count) {
       Message& any = messages_.emplace_back(key, -1);
       any.request = comm.receive_any_async(any.data, any.peer, {.tag = tag_});
+    }
+    for (int rank = 0; rank < size(); ++rank) {
+      if (rank == rank_) continue;
       Message& receipt = receipts_.emplace_back(0, members_[rank]);
       receipt.request = comm.receive_async(receipt.data, rank, {.tag = kReceiptTag});
     }
